@@ -1,0 +1,40 @@
+"""The attention encoder–decoder of *Dive into Deep Learning*, on MXNet Gluon."""
+
+import importlib
+from typing import Any
+
+# Names load on first use, so that `--help` and `prepare` do not wait for MXNet.
+_EXPORTS = {
+    "backend": ["autograd", "gluon", "mx", "nd"],
+    "config": ["Settings"],
+    "data.book": ["build_data", "process_one_seq", "read_data"],
+    "data.corpus": ["read_pairs"],
+    "data.download": ["download"],
+    "data.prepare": ["prepare"],
+    "data.vocab": ["BOS", "EOS", "PAD"],
+    "messages": ["UserError"],
+    "metrics": ["bleu", "corpus_scores"],
+    "model.attention": ["attention_forward", "attention_model", "attention_weights"],
+    "model.bridge": ["Bridge"],
+    "model.decoder": ["Decoder"],
+    "model.encoder": ["Encoder"],
+    "model.tutorial": ["LocationDecoder", "PlainDecoder"],
+    "plots": ["plot_attention", "plot_history"],
+    "search": ["beam_search"],
+    "textbook": ["as_translator", "train", "translate"],
+    "training.loss": ["batch_loss"],
+    "training.run": ["train_translator"],
+    "translator": ["Translator"],
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
