@@ -1,0 +1,1 @@
+"""From files to pairs, tokens, ids and batches."""

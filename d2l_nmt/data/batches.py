@@ -1,0 +1,67 @@
+"""From id sequences to padded batches."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from d2l_nmt.config import Settings
+from d2l_nmt.data.vocab import EOS_ID, PAD_ID
+
+_USUAL_LENGTH = 48  # A batch of longer sentences is split, which bounds its memory.
+
+
+class Sequences:
+    """Many id sequences in one flat array. Lengths count the EOS that `padded` appends."""
+
+    def __init__(self, chunks: Iterable[Sequence[Sequence[int]]]) -> None:
+        ids, lengths = [], []
+        for chunk in chunks:
+            ids.append(np.fromiter(itertools.chain.from_iterable(chunk), np.int32))
+            lengths.append(np.fromiter(map(len, chunk), np.int64))
+        self._ids = np.concatenate([*ids, np.zeros(1, np.int32)])
+        self.lengths = np.concatenate(lengths) + 1
+        self._starts = np.cumsum(self.lengths - 1) - (self.lengths - 1)
+
+    def padded(self, rows: np.ndarray, width: int = 0) -> np.ndarray:
+        """(B, T): each row's ids, EOS, then PAD up to the longest row or to `width`."""
+        last = self.lengths[rows, None] - 1
+        positions = np.arange(max(width, last.max() + 1))
+        ids = self._ids.take(self._starts[rows, None] + positions, mode="clip")
+        return np.where(positions < last, ids, np.where(positions == last, EOS_ID, PAD_ID))
+
+
+@dataclass
+class TrainingSet:
+    sources: Sequences
+    targets: Sequences
+    rows: np.ndarray  # Those that are short enough to train on.
+
+    def epoch(self, settings: Settings, number: int) -> list[np.ndarray]:
+        """The rows of each batch, which depend on the seed and the epoch's number alone."""
+        generator = np.random.default_rng([settings.seed, number])
+        if settings.epoch_size:
+            rows = generator.choice(self.rows, settings.epoch_size)
+        else:
+            rows = generator.permutation(self.rows)
+        if not settings.mask_padding:
+            return _chunks(rows, settings.batch_size)
+
+        rows = rows[np.lexsort((self.sources.lengths[rows], self.targets.lengths[rows]))]
+        batches = []
+        for batch in _chunks(rows, settings.batch_size):
+            longest = max(self.sources.lengths[batch].max(), self.targets.lengths[batch].max())
+            batches += np.array_split(batch, min(len(batch), -(-longest // _USUAL_LENGTH)))
+        return [batches[index] for index in generator.permutation(len(batches))]
+
+    def batch(self, rows: np.ndarray, source_width: int) -> tuple[np.ndarray, np.ndarray]:
+        """X and Y. Long targets are padded to a few lengths, since each length costs a graph."""
+        longest = int(self.targets.lengths[rows].max())
+        multiple = 1 if longest <= 24 else 2 ** (longest.bit_length() - 3)
+        width = -(-longest // multiple) * multiple
+        return self.sources.padded(rows, source_width), self.targets.padded(rows, width)
+
+
+def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]

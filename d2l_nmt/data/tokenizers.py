@@ -1,0 +1,116 @@
+"""From sentences to ids and back: whole words, or SentencePiece's subwords."""
+
+import io
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import sentencepiece
+
+from d2l_nmt.data import tutorial, vocab
+from d2l_nmt.data.vocab import Vocabulary, words_of
+from d2l_nmt.messages import UserError
+
+_SAMPLE_CHARS = 5_000_000  # Subwords are learned from about this much text at most.
+
+
+class WordTokenizer:
+    suffix = "json"
+
+    def __init__(self, saved: bytes) -> None:
+        self.saved = saved
+        self.vocab = Vocabulary(json.loads(saved))
+
+    @classmethod
+    def learn(cls, sentences: Sequence[str], vocab_size: int | None) -> "WordTokenizer":
+        counts = Counter(word for sentence in sentences for word in words_of(sentence))
+        return cls.of(Vocabulary(counts, vocab_size))
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> "WordTokenizer":
+        return cls(json.dumps(vocabulary.counts, ensure_ascii=False).encode())
+
+    def __len__(self) -> int:
+        return len(self.vocab)
+
+    def normalize(self, sentence: str) -> str:
+        return sentence
+
+    def encode(self, sentences: list[str]) -> list[list[int]]:
+        return [self.vocab.to_indices(words_of(sentence)) for sentence in sentences]
+
+    def decode(self, ids: list[int]) -> str:
+        return " ".join(self.tokens(ids)).strip()
+
+    def tokens(self, ids: list[int]) -> list[str]:
+        return [self.vocab.idx_to_token[index] for index in ids]
+
+
+class TutorialTokenizer(WordTokenizer):
+    def normalize(self, sentence: str) -> str:
+        return tutorial.normalize(sentence)
+
+
+class SubwordTokenizer:
+    """Byte-pair encoding that changes no character, so that decoding returns plain text."""
+
+    suffix = "spm"
+
+    def __init__(self, saved: bytes) -> None:
+        self.saved = saved
+        self._model = sentencepiece.SentencePieceProcessor(model_proto=saved)
+
+    @classmethod
+    def learn(cls, sentences: Sequence[str], vocab_size: int | None) -> "SubwordTokenizer":
+        text = "".join(sentences)
+        alphabet = set(text) - {" ", "▁"}
+        least = len(vocab.SPECIAL_TOKENS) + len(alphabet) + 1
+        if vocab_size is not None and vocab_size < least:
+            raise UserError(f"--vocab-size must be at least {least}, to hold every character")
+        # Every character also comes as a sentence, so that one outside the sample is known too.
+        sample = [*sentences[:: 1 + len(text) // _SAMPLE_CHARS], *sorted(alphabet)]
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(sample),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=vocab_size or least + min(8000, round(2.5 * math.sqrt(len(text)))),
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            required_chars="".join(sorted(alphabet)),
+            normalization_rule_name="identity",
+            max_sentence_length=60_000,
+            unk_id=vocab.UNK_ID,
+            pad_id=vocab.PAD_ID,
+            bos_id=vocab.BOS_ID,
+            eos_id=vocab.EOS_ID,
+            bos_piece=vocab.BOS,
+            eos_piece=vocab.EOS,
+            unk_surface=vocab.UNK,
+            minloglevel=2,
+        )
+        return cls(model.getvalue())
+
+    def __len__(self) -> int:
+        return len(self._model)
+
+    def normalize(self, sentence: str) -> str:
+        return sentence
+
+    def encode(self, sentences: list[str]) -> list[list[int]]:
+        return self._model.encode(sentences, num_threads=1 if len(sentences) < 1000 else -1)
+
+    def decode(self, ids: list[int]) -> str:
+        return " ".join(self._model.decode(ids).split()) if ids else ""
+
+    def tokens(self, ids: list[int]) -> list[str]:
+        return [self._model.id_to_piece(index) for index in ids]
+
+
+Tokenizer = WordTokenizer | SubwordTokenizer
+TOKENIZERS: dict[str, type[WordTokenizer] | type[SubwordTokenizer]] = {
+    "subword": SubwordTokenizer,
+    "word": WordTokenizer,
+    "tutorial": TutorialTokenizer,
+}
