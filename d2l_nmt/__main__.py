@@ -1,0 +1,5 @@
+import sys
+
+from d2l_nmt.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Arguments in, library calls out. Each command imports what it needs when it runs."""

@@ -1,0 +1,21 @@
+"""Train, or serve those who do."""
+
+import importlib
+import os
+from argparse import Namespace
+
+import d2l_nmt as d2l
+from d2l_nmt.cli.arguments import settings_given
+
+_OPTIONS = (
+    "valid preset columns encoding resume overwrite device kvstore timeout save_every started"
+)
+
+
+def run(args: Namespace) -> None:
+    if args.kvstore and os.environ.get("DMLC_ROLE") in ("scheduler", "server"):
+        importlib.import_module("d2l_nmt.backend")  # In these roles, importing MXNet is the job.
+        return
+    options = {name: getattr(args, name) for name in _OPTIONS.split()}
+    given = {name: value for name, value in options.items() if value is not None}
+    d2l.train_translator(args.data, args.out, **given, **settings_given(args))

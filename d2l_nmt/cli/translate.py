@@ -1,0 +1,68 @@
+"""One line out for each line in."""
+
+import codecs
+import io
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+
+from d2l_nmt.data.text import MAX_LINE_CHARS, check_encoding, check_line, clean, not_text
+from d2l_nmt.messages import UserError, note
+from d2l_nmt.translator import Translation, Translator
+
+_READ_BYTES, _CHUNK_LINES = 1 << 17, 4000
+
+
+def run(args: Namespace) -> int:
+    """A line that is refused gets a message and a blank answer, so the rest keep their places."""
+    check_encoding(args.encoding)
+    translator = Translator.load(args.model, args.device)
+    translator.search([], args.n_best, args.beam)  # Refuse a bad width before waiting for input.
+    if not args.sentences and sys.stdin.isatty():
+        note("type a sentence and press Enter; Ctrl-D ends")
+    status = done = 0
+    for lines in [args.sentences] if args.sentences else _available_lines(args.encoding):
+        sources = []
+        for number, line in enumerate(lines, done + 1):
+            try:
+                check_line(line, args.encoding)
+                sources.append(translator.encode(line))
+            except UserError as error:
+                note(f"error: line {number}: {error}")
+                sources.append([])
+                status = 1
+        results = translator.search(sources, args.n_best, args.beam)
+        for line, found in zip(lines, results, strict=True):
+            print(_as_json(line, found) if args.json else "\t".join(each.text for each in found))
+        sys.stdout.flush()
+        for warning in translator.warnings(sources, results):
+            note(warning)
+        done += len(lines)
+    return status
+
+
+def _as_json(line: str, found: list[Translation]) -> str:
+    n_best = [{"text": t.text, "score": t.score, "complete": t.complete} for t in found]
+    record = {"source": clean(line), "translation": found[0].text, "n_best": n_best}
+    return json.dumps(record, ensure_ascii=False)
+
+
+def _available_lines(encoding: str) -> Iterator[list[str]]:
+    """Whatever stdin has ready: one line from a person, a batch from a file."""
+    decoder = io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder(encoding)("surrogateescape"), translate=True
+    )
+    rest, ended = "", False
+    while not ended:
+        data = sys.stdin.buffer.read1(_READ_BYTES)  # type: ignore[attr-defined]
+        ended = not data
+        try:
+            *lines, rest = (rest + decoder.decode(data, ended)).split("\n")
+        except UnicodeError:
+            raise UserError(f"stdin: {not_text(encoding)}") from None
+        rest = rest[: MAX_LINE_CHARS + 1]  # Enough to be refused.
+        if ended and rest:
+            lines.append(rest)
+        for start in range(0, len(lines), _CHUNK_LINES):
+            yield lines[start : start + _CHUNK_LINES]

@@ -1,0 +1,142 @@
+"""Learning curves and attention heat maps. They need no display."""
+
+import functools
+import io
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import matplotlib.figure
+from matplotlib import font_manager
+from matplotlib.ticker import MaxNLocator
+
+from d2l_nmt.data.corpus import File
+from d2l_nmt.messages import UserError, note
+from d2l_nmt.storage import ModelDirectory
+
+if TYPE_CHECKING:
+    import numpy as np
+
+FORMATS = ("png", "svg", "pdf")
+_MOST_LABELS = 60  # On one axis of a heat map; beyond that, only every so many tokens are named.
+_CJK_FONTS = (
+    "Noto Sans CJK",
+    "Source Han",
+    "WenQuanYi",
+    "PingFang",
+    "Hiragino",
+    "Droid Sans Fallback",
+)
+
+Run = File | Sequence[Mapping[str, Any]] | Sequence[float]  # A directory, a history, or losses.
+
+
+class Figure(matplotlib.figure.Figure):
+    """Shows itself in a notebook, with no need of pyplot."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Glyph|Matplotlib currently"
+            )  # `_text_style` says it once.
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=90)
+        return buffer.getvalue()
+
+
+def plot_history(runs: Run | Mapping[str, Run]) -> Figure:
+    """Loss by epoch, and validation BLEU where there is any. Name several runs in a dict."""
+    named = runs if isinstance(runs, Mapping) else {"": runs}
+    histories = {name: _history(run) for name, run in named.items()}
+    panels = {"loss": "training loss"}
+    if any("valid_bleu" in history[0] for history in histories.values()):
+        panels["valid_bleu"] = "validation BLEU"
+
+    figure = Figure(figsize=(1 + 4.5 * len(panels), 3.5), layout="constrained")
+    for position, (key, title) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), position)
+        for history in histories.values():
+            records = [record for record in history if key in record]
+            points = [record["epoch"] for record in records], [record[key] for record in records]
+            axes.plot(*points, marker="o" if len(records) < 30 else None, markersize=3)
+        axes.set(xlabel="epoch", ylabel=title)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid(alpha=0.3)
+    if any(histories):
+        legend = figure.axes[0].legend(figure.axes[0].lines, ["run"] * len(histories))
+        for text, name in zip(legend.get_texts(), histories, strict=True):
+            text.set(text=name, **_text_style(list(histories)))
+    return figure
+
+
+def plot_attention(source: Sequence[str], target: Sequence[str], weights: "np.ndarray") -> Figure:
+    """A heat map of `weights` (target, source), as `Translator.attention` returns them."""
+    width, height = (min(len(tokens), _MOST_LABELS) * 0.3 for tokens in (source, target))
+    figure = Figure(figsize=(width + 2.6, height + 1.7), layout="compressed")
+    axes = figure.add_subplot()
+    image = axes.imshow(
+        weights, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
+    )
+    style = _text_style([*source, *target])
+    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    for axis, tokens, slant in ((axes.xaxis, source, slanted), (axes.yaxis, target, {})):
+        ticks = range(0, len(tokens), -(-len(tokens) // _MOST_LABELS))
+        labels = [tokens[i] if len(tokens[i]) <= 20 else tokens[i][:19] + "…" for i in ticks]
+        axis.set_ticks(ticks, labels, **style, **slant)
+    axes.set(xlabel="source", ylabel="translation")
+    figure.colorbar(image, label="attention weight")
+    return figure
+
+
+def save_figure(figure: Figure, path: File) -> None:
+    path = Path(path)
+    if path.suffix[1:].lower() not in FORMATS:
+        raise UserError(f"{path}: the name must end in .png, .svg or .pdf")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=130)
+
+
+def _history(run: Run) -> list[Mapping[str, Any]]:
+    records: Any = run
+    if isinstance(run, str | os.PathLike):
+        records = ModelDirectory(run).manifest()["history"]
+    if not len(records):
+        raise UserError(f"{run} has not finished an epoch yet, so there is no curve to draw")
+    return [
+        record if isinstance(record, Mapping) else {"epoch": epoch, "loss": record}
+        for epoch, record in enumerate(records, 1)
+    ]
+
+
+def _text_style(labels: Sequence[str]) -> dict[str, Any]:
+    """The user's text as it is: `$` starts no formula, and Chinese has a font."""
+    families = list(matplotlib.rcParams["font.family"])
+    known = font_manager.get_font(
+        font_manager.findfont(font_manager.FontProperties())
+    ).get_charmap()
+    if any(ord(character) not in known for character in "".join(labels)):
+        families += _cjk_families()
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+@functools.cache
+def _cjk_families() -> list[str]:
+    manager = font_manager.fontManager
+    # Matplotlib's cached list lacks any font that was installed after it first ran.
+    for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
+        if any(name.replace(" ", "") in path for name in (*_CJK_FONTS, "wqy")):
+            manager.addfont(path)
+    installed = sorted(manager.get_font_names())
+    found = [family for name in _CJK_FONTS for family in installed if family.startswith(name)]
+    if not found:
+        note(
+            "some labels have no font and show as boxes. For Chinese, Japanese and Korean, "
+            "install Noto Sans CJK: `sudo apt install fonts-noto-cjk`"
+        )
+    return found[:1]

@@ -1,0 +1,1 @@
+"""One loss, one update and one loop, for every model."""

@@ -1,0 +1,150 @@
+"""The training loop."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from d2l_nmt.backend import reseed
+from d2l_nmt.data.batches import TrainingSet
+from d2l_nmt.messages import Interrupted
+from d2l_nmt.model.build import Arrays, get_weights
+from d2l_nmt.training.learner import Learner
+from d2l_nmt.training.monitor import ProgressBar, deferred_signals
+from d2l_nmt.training.schedule import Progress, Schedule
+
+# MXNet's random state cannot be saved, and reseeding is slow. So the loop reseeds after about
+# this many sentences, and stops or saves only there: a resumed run then repeats an unbroken one.
+_SENTENCES_PER_SEED = 256
+_SAVE_SHARE = 0.1  # Short epochs skip their checkpoints rather than spend more time than this.
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Loop:
+    learner: Learner
+    data: TrainingSet
+    report: Callable[[Record, float], None]  # Hears of each epoch, and the share of the run done.
+    validate: Callable[[], float] | None = None
+    save: Callable[["Loop"], None] | None = None
+    save_every: float = 60  # Seconds.
+    started: float = field(default_factory=time.monotonic)
+    progress: Progress = field(default_factory=Progress)
+    history: list[Record] = field(default_factory=list)
+    best_weights: Arrays | None = None
+
+    def __post_init__(self) -> None:
+        self._schedule = Schedule(self.learner.settings, len(self.data.rows))
+        self._saved_at = time.monotonic()
+        self._save_seconds = self._validation_seconds = 0.0
+        self._share_done = 0.0
+
+    def run(self) -> None:
+        self.started -= self.progress.seconds
+        self.progress.first_step_at = self.progress.first_step_at or self._clock()
+        self._bar = ProgressBar(visible=self.learner.team.rank == 0)
+        with deferred_signals() as self._signals, contextlib.closing(self._bar):
+            while not self.progress.finished:
+                self._train_epoch()
+                self._finish_epoch()
+
+    def kept_weights(self) -> Arrays:
+        """The best so far if there is validation; otherwise the latest."""
+        return self.best_weights or get_weights(self.learner.average or self.learner.model)
+
+    def _train_epoch(self) -> None:
+        settings, progress = self.learner.settings, self.progress
+        batches = self.data.epoch(settings, progress.epoch)
+        stride = max(1, _SENTENCES_PER_SEED // settings.batch_size)
+        for rows in batches[progress.batch :]:
+            stop_signal = self._take_stock(len(batches))
+            if self._share_done >= 1 and progress.batch:
+                return
+            if progress.batch % stride == 0:
+                if stop_signal or time.monotonic() - self._saved_at > self.save_every:
+                    self._checkpoint()
+                if stop_signal:
+                    raise Interrupted(stop_signal, f"stopped at step {progress.step:,}")
+                generator = reseed(settings.seed, progress.step, 1)
+
+            begun = time.monotonic()
+            forced = generator.random(len(rows)) < settings.teacher_forcing
+            lr = self._schedule.learning_rate(progress.step, self._share_done)
+            X, Y = self.data.batch(rows, settings.source_width)
+            progress.loss_sum += self.learner.update(X, Y, forced, lr)
+            progress.step += 1
+            progress.batch += 1
+            progress.tokens += int(self.data.targets.lengths[rows].sum())
+            progress.update_seconds += time.monotonic() - begun
+            self._bar.show(self._share_done, self._status)
+        self._take_stock(len(batches))
+
+    def _finish_epoch(self) -> None:
+        progress = self.progress
+        progress.epoch += 1
+        record = {
+            "epoch": progress.epoch,
+            "step": progress.step,
+            "loss": progress.loss_sum / progress.batch,
+            "tokens_per_second": round(progress.tokens / progress.update_seconds, 1),
+        }
+        progress.batch, progress.tokens, progress.loss_sum, progress.update_seconds = 0, 0, 0, 0
+        if self.validate:
+            begun = time.monotonic()
+            bleu = record["valid_bleu"] = self.validate()
+            if not progress.best_bleu or bleu > progress.best_bleu:
+                progress.best_bleu, progress.best_epoch = bleu, progress.epoch
+                self.best_weights = get_weights(self.learner.average or self.learner.model)
+            self._validation_seconds = time.monotonic() - begun
+        record["seconds"] = round(self._clock(), 2)
+        self.history.append(record)
+
+        late = self._schedule.share_of_time(progress, self._closing_seconds()) >= 1
+        ended = self._share_done >= 1 or late or self._schedule.out_of_patience(progress)
+        progress.finished = self.learner.team.from_leader(ended)
+        if (
+            progress.finished
+            or _SAVE_SHARE * (time.monotonic() - self._saved_at) > self._save_seconds
+        ):
+            self._checkpoint()
+        self._bar.clear()
+        self.report(record, self._share_done)
+
+    def _take_stock(self, batches_in_epoch: int) -> int:
+        """Update the share done. All workers go by the leader's clock, and stop on any signal."""
+        team = self.learner.team
+        self._clock()
+        timed = self._schedule.share_of_time(self.progress, self._closing_seconds())
+        own_signal = self._signals[0] if self._signals else 0
+        timed, any_signal = team.total(np.array([timed * (team.rank == 0), own_signal]))
+        worked = self._schedule.share_of_work(self.progress, batches_in_epoch)
+        self._share_done = max(float(timed), worked)
+        return own_signal * bool(any_signal) or int(any_signal)
+
+    def _closing_seconds(self) -> float:
+        """A generous guess at the last validation, the last save and the exit."""
+        validation = self._validation_seconds or (5.0 if self.validate else 0.0)
+        return 1.5 + 2 * (validation + self._save_seconds)
+
+    def _checkpoint(self) -> None:
+        begun = time.monotonic()
+        self._clock()
+        if self.save:
+            self.save(self)
+        self._saved_at = time.monotonic()
+        self._save_seconds = self._saved_at - begun
+
+    def _clock(self) -> float:
+        self.progress.seconds = time.monotonic() - self.started
+        return self.progress.seconds
+
+    def _status(self) -> str:
+        progress = self.progress
+        return (
+            f"epoch {progress.epoch + 1}, loss {progress.loss_sum / progress.batch:.3f}, "
+            f"{progress.tokens / progress.update_seconds:,.0f} tokens/s"
+        )

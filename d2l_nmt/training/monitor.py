@@ -1,0 +1,59 @@
+"""The run's side of the terminal: a progress bar going out, and Ctrl-C coming in."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from d2l_nmt.messages import is_watched
+
+
+@contextlib.contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM in a list, for the loop to act on when it can save.
+
+    A KeyboardInterrupt would not do: MXNet swallows one that lands in `NDArray.__del__`.
+    """
+    received: list[int] = []
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                previous = signal.signal(number, lambda number, _: received.append(number))
+                stack.callback(signal.signal, number, previous)
+        yield received
+
+
+class ProgressBar:
+    """Drawn at a terminal and in a notebook, once a run has lasted two seconds."""
+
+    def __init__(self, visible: bool) -> None:
+        self._bar: Any = None
+        if visible and is_watched():
+            from tqdm import tqdm
+
+            layout = "{percentage:3.0f}%|{bar:20}| {elapsed} gone, {remaining} left{postfix}"
+            self._bar = tqdm(
+                total=1,
+                bar_format=layout,
+                leave=False,
+                mininterval=1,
+                miniters=0,
+                delay=2,
+                smoothing=0,
+            )
+
+    def show(self, share_done: float, status: Callable[[], str]) -> None:
+        if self._bar is not None:
+            if not self._bar.n:  # A resumed run must not count earlier work towards its speed.
+                self._bar.initial = share_done
+            self._bar.set_postfix_str(status(), refresh=False)
+            self._bar.update(min(share_done, 1) - self._bar.n)
+
+    def clear(self) -> None:
+        if self._bar is not None and self._bar.format_dict["elapsed"] > self._bar.delay:
+            self._bar.clear()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

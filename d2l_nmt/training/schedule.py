@@ -1,0 +1,63 @@
+"""How far a run has come, and the learning rate that follows from that."""
+
+import math
+from dataclasses import dataclass
+
+from d2l_nmt.config import Settings
+
+_WARM_UP_STEPS, _WARM_UP_SHARE = 100, 0.05  # Whichever comes first.
+
+
+@dataclass
+class Progress:
+    """The loop's place, as a checkpoint stores it."""
+
+    step: int = 0
+    epoch: int = 0  # Epochs finished.
+    batch: int = 0  # Batches finished in the current epoch, which the next three also cover.
+    loss_sum: float = 0.0
+    tokens: int = 0
+    update_seconds: float = 0.0
+    seconds: float = 0.0  # In all, over every command that has worked on this run.
+    first_step_at: float = 0.0
+    best_bleu: float | None = None
+    best_epoch: int = 0
+    finished: bool = False
+
+
+class Schedule:
+    def __init__(self, settings: Settings, num_pairs: int) -> None:
+        self._settings = settings
+        steps_per_epoch = math.ceil((settings.epoch_size or num_pairs) / settings.batch_size)
+        self.epochs = settings.epochs
+        if not (settings.epochs or settings.steps or settings.minutes):
+            # About 300 steps for 20 pairs, 2,500 for 2,000 and 17,000 for 135,000.
+            self.epochs = max(3, min(300, round(400 / math.sqrt(steps_per_epoch + 1))))
+        self.patience = settings.patience
+        if self.patience is None:  # The BLEU of a small corpus is noisy and slow to leave 0.
+            self.patience = max(10, math.ceil(1000 / steps_per_epoch))
+
+    def share_of_work(self, progress: Progress, batches_in_epoch: int) -> float:
+        if self._settings.steps:
+            return progress.step / self._settings.steps
+        if self.epochs:
+            return (progress.epoch + progress.batch / batches_in_epoch) / self.epochs
+        return 0.0
+
+    def share_of_time(self, progress: Progress, closing_seconds: float) -> float:
+        """`closing_seconds` are set aside for the last validation and the last save."""
+        if not self._settings.minutes or not progress.step:
+            return 0.0
+        available = 60 * self._settings.minutes - progress.first_step_at
+        available = max(available - closing_seconds, available / 2, 1e-9)
+        return (progress.seconds - progress.first_step_at) / available
+
+    def learning_rate(self, step: int, share_done: float) -> float:
+        if not self._settings.decay:
+            return self._settings.lr
+        warm_up = max((step + 1) / _WARM_UP_STEPS, share_done / _WARM_UP_SHARE)
+        return self._settings.lr * min(1, warm_up) * max(0, 1 - share_done)
+
+    def out_of_patience(self, progress: Progress) -> bool:
+        waited = progress.epoch - progress.best_epoch
+        return bool(self.patience and progress.best_bleu is not None and waited >= self.patience)
