@@ -1,7 +1,10 @@
 """The only import of MXNet, with seeding and the choice of device."""
 
+import contextlib
+import ctypes
 import re
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,8 @@ import numpy as np
 from d2l_nmt import native
 from d2l_nmt.messages import UserError, note
 
-native.default_threads()
+_THREADS = native.default_threads()
+native.keep_freed_memory()
 native.prepare_libraries()
 np.__dict__["bool"] = bool  # MXNet reads this alias, which NumPy 1.24 removed.
 try:
@@ -24,6 +28,8 @@ nn = gluon.nn
 
 Tensor = Any  # An NDArray, or a Symbol while a graph is being traced.
 Context = Any
+
+_WORTH_THREADS = 1024
 
 
 def namespace(tensor: Tensor) -> Any:
@@ -40,6 +46,35 @@ def reseed(*key: int) -> np.random.Generator:
     generator = np.random.default_rng(key)
     mx.random.seed(int(generator.integers(2**31)))
     return generator
+
+
+@contextlib.contextmanager
+def threads_for(size: int, devices: list[Context]) -> Iterator[None]:
+    """Share the CPUs among `devices`, for steps whose state has about `size` elements.
+
+    A small step is faster on one thread than on two. A setting of the user's is left alone.
+    """
+    cpus = [device for device in devices if device.device_type == "cpu"]
+    if not _THREADS or not cpus or (size >= _WORTH_THREADS and len(cpus) == 1):
+        yield
+        return
+    _set_threads(max(1, _THREADS // len(cpus)) if size >= _WORTH_THREADS else 1, cpus)
+    try:
+        yield
+    finally:
+        _set_threads(_THREADS, cpus)
+
+
+def _set_threads(count: int, cpus: list[Context]) -> None:
+    """OpenMP's setting belongs to a thread, so the engine's thread for each CPU must make it."""
+    library = mx.base._LIB
+    job = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
+        lambda *_: library.MXSetNumOMPThreads(count)
+    )
+    for cpu in cpus:
+        context = (ctypes.c_int * 2)(cpu.device_typeid, cpu.device_id)
+        library.MXEnginePushSync(job, None, None, context, None, 0, None, 0, None, 0, None)
+    nd.waitall()
 
 
 def choose_devices(names: str = "auto") -> list[Context]:

@@ -10,16 +10,28 @@ from pathlib import Path
 
 from d2l_nmt.messages import UserError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
-def default_threads(count: int | None = None) -> None:
-    """Choose how many threads MXNet computes with, unless the user has.
+
+def default_threads() -> int | None:
+    """Choose how many threads MXNet computes with; None if the user has chosen.
 
     MXNet takes half of the logical CPUs, which leaves half of a small machine idle.
     """
     if "OMP_NUM_THREADS" in os.environ or "MXNET_OMP_MAX_THREADS" in os.environ:
-        return
+        return None
     cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    os.environ["OMP_NUM_THREADS"] = str(count or min(cpus, max(4, cpus // 2), 16))
+    count = min(cpus, max(4, cpus // 2), 16)
+    os.environ["OMP_NUM_THREADS"] = str(count)
+    return count
+
+
+def keep_freed_memory() -> None:
+    """MXNet frees every buffer after every batch. Fetching them again costs a tenth of the time."""
+    if "CS_GNU_LIBC_VERSION" in os.confstr_names:
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def prepare_libraries() -> None:

@@ -115,7 +115,7 @@ class Translator:
     def attention(
         self, sentence: str, beam: int = DEFAULT_BEAM, padding: bool = False
     ) -> Attention:
-        """Where the decoder looked while it wrote its translation. `padding` keeps those columns."""
+        """Where the decoder looked while it translated. `padding` keeps those columns."""
         if self.settings.decoder == "plain":
             raise UserError("this model has no attention: it was trained with --decoder plain")
         source = self.encode(sentence)
@@ -173,7 +173,7 @@ class Translator:
             )
         cut = [found[0].text for found in results if not found[0].complete]
         if cut:
-            yield f"{len(cut):,} cut at the length limit, with no end in sight; first: {excerpt(cut[0])}"
+            yield f"{len(cut):,} cut short at the length limit; first: {excerpt(cut[0])}"
 
     def _output_limit(self, source_length: int) -> int:
         if self.settings.source_width:  # As in the book and the tutorial.

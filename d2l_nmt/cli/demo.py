@@ -6,14 +6,12 @@ from pathlib import Path
 import d2l_nmt as d2l
 from d2l_nmt.config import Settings
 from d2l_nmt.messages import note
-from d2l_nmt.native import default_threads
 
 EXAMPLES = {"ils regardent .": "they are watching .", "ils sont canadiens .": "they are canadian ."}
 
 
 def run(args: Namespace) -> None:
     s = Settings.of("textbook", seed=args.seed)
-    default_threads(1)  # At this size, a second thread costs more to wake than it saves.
     in_vocab, out_vocab, dataset = d2l.read_data(s.max_seq_len, args.data)
     if args.out:
         Path(args.out).mkdir(parents=True, exist_ok=True)
@@ -25,9 +23,8 @@ def run(args: Namespace) -> None:
     )
     for input_seq, label in EXAMPLES.items():
         pred_tokens = d2l.translate(encoder, decoder, input_seq, s.max_seq_len, in_vocab, out_vocab)
-        print(
-            f"bleu {d2l.bleu(pred_tokens, label.split(), k=2):.3f}, predict: {' '.join(pred_tokens)}"
-        )
+        score = d2l.bleu(pred_tokens, label.split(), k=2)
+        print(f"bleu {score:.3f}, predict: {' '.join(pred_tokens)}")
 
     if args.out:
         from d2l_nmt.plots import save_figure

@@ -9,7 +9,7 @@ import numpy as np
 from d2l_nmt.config import Settings
 from d2l_nmt.data.vocab import EOS_ID, PAD_ID
 
-_USUAL_LENGTH = 48  # A batch of longer sentences is split, which bounds its memory.
+_USUAL_LENGTH = 28  # A batch of longer sentences is split, which bounds its memory.
 
 
 class Sequences:

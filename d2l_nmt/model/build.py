@@ -19,21 +19,29 @@ from d2l_nmt.model.tutorial import LocationDecoder, PlainDecoder
 Arrays = dict[str, np.ndarray]
 
 
-def build_model(settings: Settings, in_size: int, out_size: int) -> Seq2Seq:
+def build_model(
+    settings: Settings, in_size: int, out_size: int, sparse_grad: bool = False
+) -> Seq2Seq:
+    """`sparse_grad` gives the tutorial's embeddings gradients for the rows in use only."""
     s = settings
     readout = s.decoder == "readout"
+    embedding = nn.Embedding(in_size, s.embed_size, sparse_grad=sparse_grad)
     encoder = Encoder(
         in_size,
         s.embed_size,
         *s.encoder_size,
         s.drop_prob,
         bidirectional=s.bidirectional,
-        embedding=ScaledEmbedding(in_size, s.embed_size, s.drop_prob) if readout else None,
+        embedding=ScaledEmbedding(in_size, s.embed_size, s.drop_prob) if readout else embedding,
     )
     if s.decoder == "plain":
-        return TutorialSeq2Seq(encoder, PlainDecoder(out_size, s.num_hiddens))
+        return TutorialSeq2Seq(
+            encoder, PlainDecoder(out_size, s.num_hiddens, sparse_grad=sparse_grad)
+        )
     if s.decoder == "location":
-        located = LocationDecoder(out_size, s.num_hiddens, s.max_seq_len, s.drop_prob)
+        located = LocationDecoder(
+            out_size, s.num_hiddens, s.max_seq_len, s.drop_prob, sparse_grad=sparse_grad
+        )
         return TutorialSeq2Seq(encoder, located)
 
     size = s.num_hiddens, s.num_layers
@@ -85,7 +93,7 @@ def load_model(
     settings: Settings, sizes: list[int], weights: Mapping[str, np.ndarray], device: Context
 ) -> Seq2Seq:
     """A model to translate with, which needs no memory for gradients."""
-    model = build_model(settings, *sizes)
+    model = build_model(settings, sizes[0], sizes[1])
     for param in model.collect_params().values():
         param.grad_req = "null"
         param.initialize(mx.init.Zero(), ctx=device)

@@ -10,9 +10,9 @@ from d2l_nmt.model.gru import GRU, top_layer
 class PlainDecoder(nn.HybridBlock):
     """No attention: all that it knows of the source is the encoder's last state."""
 
-    def __init__(self, vocab_size: int, num_hiddens: int) -> None:
+    def __init__(self, vocab_size: int, num_hiddens: int, *, sparse_grad: bool = False) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(vocab_size, num_hiddens)
+        self.embedding = nn.Embedding(vocab_size, num_hiddens, sparse_grad=sparse_grad)
         self.rnn = GRU(num_hiddens, 1, num_hiddens)
         self.out = nn.Dense(vocab_size, in_units=num_hiddens)
 
@@ -38,9 +38,14 @@ class LocationDecoder(PlainDecoder):
     """
 
     def __init__(
-        self, vocab_size: int, num_hiddens: int, max_length: int, drop_prob: float = 0
+        self,
+        vocab_size: int,
+        num_hiddens: int,
+        max_length: int,
+        drop_prob: float = 0,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(vocab_size, num_hiddens)
+        super().__init__(vocab_size, num_hiddens, **kwargs)
         self.dropout = nn.Dropout(drop_prob)
         self.attn = nn.Dense(max_length, in_units=2 * num_hiddens)
         self.attn_combine = nn.Dense(num_hiddens, in_units=2 * num_hiddens)

@@ -12,7 +12,7 @@ import numpy as np
 from d2l_nmt.backend import mx, nd
 from d2l_nmt.messages import UserError, note
 
-_VARIABLES = ["DMLC_ROLE", "DMLC_NUM_WORKER", "DMLC_NUM_SERVER", "DMLC_PS_ROOT_URI", "DMLC_PS_ROOT_PORT"]
+_VARIABLES = ("ROLE", "NUM_WORKER", "NUM_SERVER", "PS_ROOT_URI", "PS_ROOT_PORT")
 
 
 class Solo:
@@ -34,7 +34,7 @@ class Solo:
 
 class Cluster(Solo):
     def __init__(self, timeout: float) -> None:
-        if missing := [name for name in _VARIABLES if name not in os.environ]:
+        if missing := [f"DMLC_{name}" for name in _VARIABLES if f"DMLC_{name}" not in os.environ]:
             raise UserError(f"--kvstore dist_sync needs the variables {', '.join(missing)}")
         self._timeout = timeout
         self._keys: dict[int, int] = {}

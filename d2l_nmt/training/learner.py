@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from d2l_nmt.backend import Context, Tensor, autograd, gluon, mx, nd, to_device
+from d2l_nmt.backend import Context, Tensor, autograd, gluon, nd, to_device
 from d2l_nmt.config import Settings
 from d2l_nmt.data.vocab import PAD_ID
 from d2l_nmt.messages import UserError
@@ -15,25 +15,11 @@ from d2l_nmt.model.graph import Graph
 from d2l_nmt.model.seq2seq import Seq2Seq
 from d2l_nmt.training.cluster import Solo
 from d2l_nmt.training.loss import batch_loss, cross_entropy
+from d2l_nmt.training.optimizers import SGD, ResumableAdam
 
 _DIVERGED = 30  # A loss for each token. Guessing among a million tokens costs 14.
 _AVERAGE_EVERY = 4  # Steps.
 _AVERAGE_SPAN = 0.1  # The average reaches back over about this share of the steps so far.
-
-
-class ResumableAdam(mx.optimizer.Adam):
-    """Adam with its moments in reach, since `Trainer.save_states` would pickle them."""
-
-    def __init__(self, saved: dict[int, np.ndarray], steps: int) -> None:
-        super().__init__(begin_num_update=steps)
-        self._saved = saved
-        self.moments: dict[int, tuple[Tensor, Tensor]] = {}
-
-    def create_state(self, index: int, weight: Tensor) -> tuple[Tensor, Tensor]:
-        mean, variance = self.moments[index] = super().create_state(index, weight)
-        if index in self._saved:
-            mean[:], variance[:] = self._saved[index]
-        return mean, variance
 
 
 class Learner:
@@ -48,7 +34,7 @@ class Learner:
         average: Seq2Seq | None = None,
     ) -> None:
         self.model, self.average, self.team = model, average, team
-        self.settings, self._devices = settings, devices
+        self.settings, self.devices = settings, devices
         self._params = named_parameters(model)
         self._graph: Callable[[int, bool], Graph] = functools.cache(self._loss_graph)
         self._start_optimizer({}, 0)
@@ -57,11 +43,11 @@ class Learner:
         """Learn from a batch, of which each worker and device takes a share. Returns its loss."""
         lengths = (Y != PAD_ID).sum(axis=1)
         by_token = self.settings.loss_per == "token"
-        shares = np.array_split(np.arange(len(X)), self.team.size * len(self._devices))
+        shares = np.array_split(np.arange(len(X)), self.team.size * len(self.devices))
         mine = shares[self.team.rank :: self.team.size]
         sums = [
             self._backward(X[rows], Y[rows], forced[rows], device)
-            for rows, device in zip(mine, self._devices, strict=True)
+            for rows, device in zip(mine, self.devices, strict=True)
         ]
         self._sum_gradients()
 
@@ -69,7 +55,7 @@ class Learner:
         if self.settings.clip:
             divisor = max(divisor, self._gradient_norm() / self.settings.clip)
         self._trainer.set_learning_rate(lr)
-        self._trainer.update(divisor, ignore_stale_grad=True)
+        self._trainer.update(divisor)
         self.steps += 1
         self._follow()
 
@@ -100,8 +86,7 @@ class Learner:
 
     def _start_optimizer(self, moments: dict[int, np.ndarray], steps: int) -> None:
         adam = self.settings.optimizer == "adam"
-        self._optimizer = ResumableAdam(moments, steps) if adam else mx.optimizer.SGD()
-        self._optimizer.aggregate_num = 0  # MXNet's update of many arrays at once is slower.
+        self._optimizer = ResumableAdam(moments, steps) if adam else SGD()
         self._trainer = gluon.Trainer(
             list(self._params.values()), self._optimizer, update_on_kvstore=False
         )
@@ -115,7 +100,8 @@ class Learner:
             return [batch_loss(*blocks, X, Y, loss, forced=forced, by_sentence=True, **options)]
 
         # Static buffers are faster, but every length keeps its own.
-        return Graph(sentence_losses, self.model, static=0 < self.settings.source_width <= 16)
+        static = 0 < self.settings.source_width <= 16
+        return Graph(sentence_losses, self.model, static)
 
     def _backward(
         self, X: np.ndarray, Y: np.ndarray, forced: np.ndarray, device: Context
@@ -123,6 +109,7 @@ class Learner:
         if not len(X):  # The batch has fewer sentences than there are devices.
             for param in self._params.values():
                 param.grad(device)[:] = 0
+                param.data(device)._fresh_grad = True  # Or the Trainer would refuse to go on.
             return None
         all_forced = bool(forced.all())
         inputs = [to_device(array, device) for array in ((X, Y) if all_forced else (X, Y, forced))]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from d2l_nmt.backend import reseed
+from d2l_nmt.backend import reseed, threads_for
 from d2l_nmt.data.batches import TrainingSet
 from d2l_nmt.messages import Interrupted
 from d2l_nmt.model.build import Arrays, get_weights
@@ -47,7 +47,9 @@ class Loop:
         self.started -= self.progress.seconds
         self.progress.first_step_at = self.progress.first_step_at or self._clock()
         self._bar = ProgressBar(visible=self.learner.team.rank == 0)
-        with deferred_signals() as self._signals, contextlib.closing(self._bar):
+        settings = self.learner.settings
+        threads = threads_for(settings.batch_size * settings.num_hiddens, self.learner.devices)
+        with threads, deferred_signals() as self._signals, contextlib.closing(self._bar):
             while not self.progress.finished:
                 self._train_epoch()
                 self._finish_epoch()

@@ -77,7 +77,9 @@ def train_translator(
             raise UserError("this worker's data differs from that of worker 0")
 
         sizes = [len(tokenizer) for tokenizer in tokenizers]
-        model = build_model(settings, *sizes)
+        # Plain SGD leaves a row with no gradient as it is, so it loses nothing by skipping it.
+        sparse = settings.optimizer == "sgd" and not settings.clip and team.size * len(devices) == 1
+        model = build_model(settings, sizes[0], sizes[1], sparse)
         reseed(settings.seed)
         initialize(model, settings.init, devices)
         weights = get_weights(model)

@@ -1,0 +1,53 @@
+"""Timing whole processes."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+D2L_NMT = [sys.executable, "-m", "d2l_nmt"]
+WORK = Path("runs/bench")
+_ENVIRONMENT = os.environ.copy()  # Taken before d2l_nmt adds its thread setting.
+
+
+@dataclass
+class Result:
+    seconds: float
+    peak_mib: float
+    stdout: str
+
+
+def run(*command: Any, stdin: Any = os.devnull, cwd: Path | None = None) -> Result:
+    started = time.perf_counter()
+    with open(stdin) as source, open(WORK / "stderr.log", "a") as log:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdin=source,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd=cwd,
+            env=_ENVIRONMENT,
+            text=True,
+        )
+        stdout = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed, see {log.name}: {' '.join(map(str, command))}")
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return Result(time.perf_counter() - started, usage.ru_maxrss / unit, stdout)
+
+
+def alternate(first: list[Any], second: list[Any], rounds: int, **options: Any) -> list[float]:
+    """Median seconds of two commands, run by turns so that both meet the same noise."""
+    times = [
+        [run(*command, **options).seconds for command in (first, second)] for _ in range(rounds)
+    ]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def row(measure: str, ours: str, other: str = "", ratio: float | None = None) -> None:
+    print(f"| {measure} | {ours} | {other} | {f'{ratio:.2f}×' if ratio else ''} |", flush=True)

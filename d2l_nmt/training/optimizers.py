@@ -1,0 +1,27 @@
+"""MXNet's two optimizers, each with one thing mended."""
+
+import numpy as np
+
+from d2l_nmt.backend import Tensor, mx, nd
+
+
+class ResumableAdam(mx.optimizer.Adam):
+    """Adam with its moments in reach, since `Trainer.save_states` would pickle them."""
+
+    def __init__(self, saved: dict[int, np.ndarray], steps: int) -> None:
+        super().__init__(begin_num_update=steps)
+        self._saved = saved
+        self.moments: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def create_state(self, index: int, weight: Tensor) -> tuple[Tensor, Tensor]:
+        mean, variance = self.moments[index] = super().create_state(index, weight)
+        if index in self._saved:
+            mean[:], variance[:] = self._saved[index]
+        return mean, variance
+
+
+class SGD(mx.optimizer.Optimizer):
+    """Plain SGD. MXNet's own goes through an operator for many arrays, three times as slow."""
+
+    def update(self, index: int, weight: Tensor, grad: Tensor, state: None) -> None:
+        nd.sgd_update(weight, grad, lr=self.learning_rate * self.rescale_grad, out=weight)

@@ -1,0 +1,106 @@
+"""Beam search against exhaustive and naive searches."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from d2l_nmt import Settings, beam_search, mx
+from d2l_nmt.model.build import build_model, initialize
+from d2l_nmt.model.predictor import Predictor
+
+PAD, BOS, EOS = 1, 2, 3
+
+
+def random_tree(seed, size):
+    def log_probs(sentence, prefix):
+        chance = np.random.default_rng([seed, sentence, len(prefix), *prefix])
+        return np.log(chance.dirichlet(np.full(size, 0.5)) + 1e-12)
+
+    return log_probs
+
+
+def stepper(tree):
+    prefixes = []
+
+    def step(tokens, parents, sentences):
+        pairs = zip(parents, tokens, strict=True)
+        prefixes[:] = [() if token == BOS else (*prefixes[row], token) for row, token in pairs]
+        return np.array([tree(*key) for key in zip(sentences, prefixes, strict=True)])
+
+    return step
+
+
+def total(tree, sentence, ids):
+    return sum(tree(sentence, ids[:time])[token] for time, token in enumerate(ids))
+
+
+def ranked(tree, sentence, candidates):
+    best = sorted(candidates, key=lambda ids: -total(tree, sentence, ids) / len(ids) ** 0.75)
+    return [[token for token in ids if token != EOS] for ids in best]
+
+
+def exhaustive(tree, sentence, limit):
+    by_length = [list(itertools.product([0, 4, 5], repeat=n)) for n in range(limit + 1)]
+    ended = [(*ids, EOS) for group in by_length[:-1] for ids in group]
+    return ranked(tree, sentence, ended + by_length[-1])
+
+
+@given(st.integers(0, 10**6), st.lists(st.integers(1, 3), min_size=1, max_size=3))
+def test_a_wide_beam_is_exhaustive(seed, limits):
+    tree = random_tree(seed, 6)
+    for sentence, found in enumerate(beam_search(stepper(tree), limits, 40)):
+        assert [each.ids for each in found] == exhaustive(tree, sentence, limits[sentence])
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4), st.sampled_from([5, 7, 70]))
+def test_any_beam_matches_a_naive_one(seed, beam, size):
+    """At width 1, the naive search is greedy."""
+    tree, limits = random_tree(seed, size), [4, 2]
+    results = beam_search(stepper(tree), limits, beam)
+    winners = beam_search(stepper(tree), limits, beam, best_only=True)
+    for sentence, limit in enumerate(limits):
+        live, done = [()], []
+        for _ in range(limit):
+            grown = [
+                (total(tree, sentence, ids) + log_p, (*ids, token))
+                for ids in live
+                for token, log_p in enumerate(tree(sentence, ids))
+                if token not in (PAD, BOS)
+            ]
+            kept = [ids for _, ids in sorted(grown, reverse=True)[: beam - len(done)]]
+            done += [ids for ids in kept if ids[-1] == EOS]
+            live = [ids for ids in kept if ids[-1] != EOS]
+        assert [each.ids for each in results[sentence]] == ranked(tree, sentence, done + live)
+        assert winners[sentence][0] == results[sentence][0]
+
+
+def test_a_longer_candidate_can_win_late():
+    def tree(_, prefix):
+        eos = {0: 0.6, 5: 0.999}.get(len(prefix), 0.001)
+        return np.log([1e-9, 1e-9, 1e-9, eos, 1 - eos])
+
+    best = beam_search(stepper(tree), [8], 2, best_only=True)[0][0]
+    assert best.ids == [4] * 5 and best.complete
+    assert best.score == pytest.approx(np.log(0.4 * 0.999**5) / 6**0.75)
+
+
+@pytest.mark.parametrize("preset", ["corpus", "textbook", "tutorial"])
+def test_a_wide_beam_is_exhaustive_on_a_model(preset):
+    model = build_model(Settings.of(preset, embed_size=4, num_hiddens=4, max_seq_len=4), 6, 6)
+    mx.random.seed(0)
+    initialize(model, "pytorch", [mx.cpu()])
+    predictor, X, first = Predictor(model), np.array([[4, 5, 4, 3], [5, 3, 1, 1]]), np.zeros(1, int)
+    known = {}
+
+    def tree(sentence, prefix):
+        if (sentence, prefix) not in known:
+            step = predictor.start(X[[sentence]])
+            outputs = [step(np.array([token]), first, first) for token in (BOS, *prefix)]
+            known[sentence, prefix] = outputs[-1][0]
+        return known[sentence, prefix]
+
+    for sentence, found in enumerate(beam_search(predictor.start(X), [3, 3], 40)):
+        assert [each.ids for each in found] == exhaustive(tree, sentence, 3)

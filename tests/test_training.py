@@ -1,0 +1,139 @@
+"""What training learns, and the updates that it makes."""
+
+import itertools
+import json
+import random
+
+import numpy as np
+import pytest
+import reference
+from helpers import ROOT, TINY, flags, number_pairs, padded_ids
+
+import d2l_nmt as d2l
+from d2l_nmt import Settings, mx
+from d2l_nmt.data.batches import Sequences, TrainingSet
+from d2l_nmt.model.build import build_model, get_weights, initialize
+from d2l_nmt.training.cluster import Solo
+from d2l_nmt.training.learner import Learner
+
+
+def test_it_learns_to_reverse_unseen_sequences(tmp_path):
+    chance = random.Random(0)
+    rows = {tuple(chance.choices("abcdefgh", k=chance.randint(3, 6))) for _ in range(3000)}
+    pairs = [(" ".join(row), " ".join(row[::-1])) for row in sorted(rows)]
+    chance.shuffle(pairs)
+    sizes = TINY | {"num_hiddens": 64, "lr": 0.01, "drop_prob": 0.1}
+    translator = d2l.train_translator(pairs[200:], tmp_path, steps=600, **sizes)
+    found = translator.translate([source for source, _ in pairs[:200]])
+    assert sum(text == target for text, (_, target) in zip(found, pairs, strict=False)) >= 190
+
+
+def test_twenty_pairs_need_no_flag(cli, tmp_path):
+    assert cli("train", "--data", ROOT / "fr-en-small.txt", "--out", tmp_path)[:2] == (0, "")
+    sources, targets = zip(*d2l.read_pairs(ROOT / "fr-en-small.txt"), strict=True)
+    assert cli("translate", tmp_path, *sources)[1].splitlines() == list(targets)
+
+
+def test_history_and_the_best_weights(model, numbers, translator):
+    history = [json.loads(line) for line in (model / "history.jsonl").read_text().splitlines()]
+    assert [record["epoch"] for record in history] == list(range(1, 17))
+    assert history[0].keys() >= {"loss", "seconds", "tokens_per_second", "valid_bleu"}
+    scores = translator.evaluate(d2l.prepare(numbers)[1], beam=1)
+    assert scores["bleu"] == max(record["valid_bleu"] for record in history)
+
+
+def test_early_stopping_keeps_the_best_epoch(tmp_path, numbers, monkeypatch):
+    scores, seen = iter([0, 0, 0, 9, 5, 9, 99]), []
+
+    def validate(translator, _):
+        seen.append(get_weights(translator.model))
+        return next(scores)
+
+    monkeypatch.setattr("d2l_nmt.training.run._validate", validate)
+    returned = d2l.train_translator(numbers, tmp_path, patience=2, epochs=50, **TINY)
+    assert len(returned.history) == 6
+    for translator in (returned, d2l.Translator.load(tmp_path)):
+        np.testing.assert_equal(get_weights(translator.model), seen[3])
+
+
+def test_a_time_budget_ends_with_a_finished_schedule(tmp_path, numbers, monkeypatch):
+    """On a clock where each update takes a second."""
+    rates, update = [], Learner.update
+
+    def timed_update(self, X, Y, forced, lr):
+        rates.append(lr)
+        return update(self, X, Y, forced, lr)
+
+    monkeypatch.setattr(Learner, "update", timed_update)
+    monkeypatch.setattr("time.monotonic", lambda: 100.0 + len(rates))
+    history = d2l.train_translator(numbers, tmp_path, minutes=1, **TINY).history
+    assert 45 < history[-1]["seconds"] <= 60
+    assert max(rates[0], rates[-1]) < max(rates) / 10
+
+
+@pytest.mark.parametrize("clip, sparse", [(0, True), (0, False), (0.01, False)])
+def test_the_tutorials_update_and_reported_loss(clip, sparse):
+    s = Settings.of("tutorial", embed_size=4, num_hiddens=4, max_seq_len=4, drop_prob=0, clip=clip)
+    model = build_model(s, 7, 7, sparse)
+    mx.random.seed(1)
+    initialize(model, s.init, [mx.cpu()])
+    X, Y, forced = padded_ids([3, 1], 4, 7, 0), padded_ids([1, 3], 4, 7, 1), np.array([True, False])
+    before = {name: array.astype(float) for name, array in get_weights(model).items()}
+
+    def sums(w):
+        return np.array(
+            [reference.sentence_loss(w, s, *r)[0] for r in zip(X, Y, forced, strict=True)]
+        )
+
+    loss = Learner(model, s, [mx.cpu()], Solo()).update(X, Y, forced, lr=0.5)
+    assert loss == pytest.approx((sums(before) / [2, 4]).mean(), abs=1e-5)
+    gradient = {name: (before[name] - after) / 0.5 for name, after in get_weights(model).items()}
+    norm = np.sqrt(sum((part**2).sum() for part in gradient.values()))
+    nudged = {name: before[name] + 1e-6 * gradient[name] / norm for name in before}
+    slope = (sums(nudged).mean() - sums(before).mean()) / 1e-6
+    assert norm == pytest.approx(clip or slope, rel=1e-3)
+
+
+def test_teacher_forcing_is_drawn_for_each_sentence(tmp_path, numbers, monkeypatch):
+    draws = []
+    monkeypatch.setattr(
+        Learner, "update", lambda self, X, Y, forced, lr: draws.append(forced) or 1.0
+    )
+    d2l.train_translator(numbers, tmp_path, epochs=3, teacher_forcing=0.7, hold_out=0, **TINY)
+    assert np.concatenate(draws).mean() == pytest.approx(0.7, abs=0.05)
+    assert len({draw.tobytes() for draw in draws}) == len(draws)
+
+
+def test_an_epoch_holds_each_pair_once_in_bounded_batches():
+    rows = [[4] * length for length in itertools.islice(itertools.cycle(range(1, 120)), 500)]
+    data = TrainingSet(Sequences([rows]), Sequences([rows[:200], rows[200:]]), np.arange(500))
+    batches = data.epoch(Settings(), 0)
+    assert sorted(np.concatenate(batches)) == list(range(500))
+    for batch in batches:
+        X, Y = data.batch(batch, 0)
+        assert X.size <= 2000 and ((Y == 4).sum(axis=1) == [len(rows[row]) for row in batch]).all()
+
+
+@pytest.mark.parametrize(
+    "settings, words",
+    [
+        ({"lr": -1}, "--lr"),
+        ({"lr": "nan"}, "--lr"),
+        ({"batch_size": 0}, "--batch-size"),
+        ({"num_hiddens": 33}, "even"),
+        ({"epochs": 1, "steps": 1}, "not both"),
+        ({"vocab_size": 8}, "--vocab-size"),
+        ({"max_seq_len": 2}, "--max-seq-len"),
+        ({"decoder": "plain", "num_layers": 2}, "--num-layers"),
+        ({"device": "gpu:99"}, "--device cpu"),
+        ({"lr": 1000, "epochs": 5}, "diverged"),
+    ],
+)
+def test_nonsense_is_refused_and_leaves_no_model(refused, tmp_path, numbers, settings, words):
+    assert words in refused("train", "--data", numbers, "--out", tmp_path, *flags(TINY | settings))
+    assert not (tmp_path / "model.json").exists()
+
+
+def test_an_unknown_setting_lists_the_choices(tmp_path):
+    with pytest.raises(d2l.UserError, match="'learning_rate'.* lr,"):
+        d2l.train_translator(number_pairs(5), tmp_path, learning_rate=1)
