@@ -84,7 +84,7 @@ def plot_attention(source: Sequence[str], target: Sequence[str], weights: "np.nd
         weights, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
     )
     style = _text_style([*source, *target])
-    slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     for axis, tokens, slant in ((axes.xaxis, source, slanted), (axes.yaxis, target, {})):
         ticks = range(0, len(tokens), -(-len(tokens) // _MOST_LABELS))
         labels = [tokens[i] if len(tokens[i]) <= 20 else tokens[i][:19] + "…" for i in ticks]

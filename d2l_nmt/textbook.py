@@ -107,7 +107,8 @@ def as_translator(
 
 def _training_set(dataset: Any, encoder: Encoder, decoder: Decoder) -> tuple[TrainingSet, int]:
     sides = []
-    for side, block in enumerate((encoder, decoder)):
+    blocks: list[Any] = [encoder, decoder]
+    for side, block in enumerate(blocks):
         ids = np.stack([pair[side].asnumpy() for pair in dataset]).astype(int)
         # An embedding would clip an id that is too large, and learn nonsense in silence.
         if ids.max() >= (vocab_size := block.embedding.weight.shape[0]):

@@ -67,7 +67,7 @@ def test_two_workers_train_like_one(tmp_path, numbers, alone, launch):
 
 
 def test_a_lost_worker_ends_in_an_error_and_a_run_that_resumes(tmp_path, numbers):
-    run = RUN | {"steps": 40, "batch_size": 32, "optimizer": "adam", "save_every": 0}
+    run = RUN | {"steps": 40, "batch_size": 32, "save_every": 0}
     with cluster(numbers, [tmp_path / "a"] * 2, *flags(run), "--timeout=8") as (_, _, *workers):
         started = [next(line for line in each.stderr if "parameters" in line) for each in workers]
         leader, other = workers if "worker 0" in started[0] else workers[::-1]

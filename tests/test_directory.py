@@ -55,6 +55,24 @@ def test_a_signal_saves_and_resuming_is_exact(
     np.testing.assert_equal(outcome(tmp_path), unbroken)
 
 
+def test_a_run_stopped_again_before_its_first_update_loses_nothing(
+    tmp_path, numbers, unbroken, monkeypatch
+):
+    update = Learner.update
+
+    def fail_at_step_8(self, *batch):
+        if self.steps == 8:
+            raise MemoryError
+        return update(self, *batch)
+
+    for _ in range(2):
+        with monkeypatch.context() as patch, pytest.raises(MemoryError):
+            patch.setattr(Learner, "update", fail_at_step_8)
+            d2l.train_translator(numbers, tmp_path, resume=True, **RUN)
+    d2l.train_translator(numbers, tmp_path, resume=True, **RUN)
+    np.testing.assert_equal(outcome(tmp_path), unbroken)
+
+
 def test_kill_9_loses_nothing(cli, tmp_path, numbers, unbroken):
     arguments = ["train", "--data", numbers, "--out", tmp_path, "--resume", *flags(RUN)]
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:

@@ -90,6 +90,7 @@ def test_search_steps_and_attention_match_the_reference(s):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.filterwarnings("ignore:.*not used by any computation")
 @pytest.mark.parametrize("hybridized", [False, True])
 def test_the_blocks_called_as_in_the_book_match_the_reference(name, hybridized):
     s = MODELS[name]

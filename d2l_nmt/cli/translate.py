@@ -55,7 +55,7 @@ def _available_lines(encoding: str) -> Iterator[list[str]]:
     )
     rest, ended = "", False
     while not ended:
-        data = sys.stdin.buffer.read1(_READ_BYTES)  # type: ignore[attr-defined]
+        data = sys.stdin.buffer.read1(_READ_BYTES)  # type: ignore[union-attr]
         ended = not data
         try:
             *lines, rest = (rest + decoder.decode(data, ended)).split("\n")

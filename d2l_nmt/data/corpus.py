@@ -1,13 +1,14 @@
 """From a user's files to clean sentence pairs, with an account of every line."""
 
+import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from d2l_nmt.data.columns import Layout, Row
+from d2l_nmt.data.columns import Layout, Row, find_header
 from d2l_nmt.data.formats import read_table
 from d2l_nmt.data.text import clean, read_lines
 from d2l_nmt.messages import UserError, excerpt
@@ -89,7 +90,10 @@ def read_corpus(
     elif len(items) == 2 and not columns:
         paths = [Path(item) for item in items]
         report = Report(" and ".join(map(str, paths)), [path.name for path in paths])
-        pairs = _collect(Layout(), _parallel_rows(paths, encoding), report, strict)
+        rows = _parallel_rows(paths, encoding)
+        first = list(itertools.islice(rows, 1))
+        layout = Layout(header=find_header(first))
+        pairs = _collect(layout, itertools.chain(first, rows), report, strict)
     else:
         raise UserError("give one file of pairs, or one file for each language and no --columns")
     report.require(len(pairs))
@@ -106,7 +110,7 @@ def _given_rows(items: list[Any]) -> Iterable[Row]:
         yield number, list(item)
 
 
-def _parallel_rows(paths: list[Path], encoding: str) -> Iterable[Row]:
+def _parallel_rows(paths: list[Path], encoding: str) -> Iterator[Row]:
     sides = [read_lines(path, encoding) for path in paths]
     shortest = min(map(len, sides))
     if any(line.strip() for lines in sides for line in lines[shortest:]):

@@ -25,13 +25,13 @@ def read_table(path: Path, lines: list[str], columns: str | None) -> tuple[Layou
     def share(separator: str) -> float:
         return sum(separator in line for line in head) / max(1, len(head))
 
-    if share("|||") > share("\t"):
-        return _table(_split(lines, "|||"), columns)
     if share("\t") < 0.5:
         for delimiter in ",;":
             if _is_csv(head, delimiter, columns, suffix):
                 layout, rows = _table(_csv_rows(lines, delimiter), columns)
                 return layout, _no_wider(rows, layout, delimiter)
+    if share("|||") > share("\t"):
+        return _table(_split(lines, "|||"), columns)
     if _has_spreadsheet_quoting(lines):
         return _table(_csv_rows(lines, "\t"), columns)
     return _table(_split(lines, "\t"), columns)

@@ -8,6 +8,7 @@ from d2l_nmt.backend import Context, Tensor, namespace, nn
 from d2l_nmt.data.vocab import PAD_ID
 from d2l_nmt.model.attention import attention_weights
 from d2l_nmt.model.gru import top_layer
+from d2l_nmt.model.readout import ReadoutDecoder
 
 Tensors = list[Tensor]
 
@@ -37,9 +38,10 @@ class Seq2Seq(nn.Block):
         self, embedded: Tensor, state: Tensors, memory: Tensors
     ) -> tuple[Tensors, Tensors, Tensor]:
         """The arguments for `logits`, the new state, and the attention weights (B, T)."""
-        alpha = attention_weights(self.decoder.attention, memory[0], top_layer(state))
-        output, state = self.decoder(embedded, state, *memory)
-        return [output], state, by_sentence(alpha)
+        output, updated = self.decoder(embedded, state, *memory)
+        query = top_layer(updated if isinstance(self.decoder, ReadoutDecoder) else state)
+        alpha = attention_weights(self.decoder.attention, memory[0], query)  # For heat maps only.
+        return [output], updated, by_sentence(alpha)
 
     def logits(self, *outputs: Tensor) -> Tensor:
         return outputs[0]  # (B, V)

@@ -73,8 +73,9 @@ class Learner:
         parts = {"weights": get_weights(self.model)}
         if self.average:
             parts["average"] = get_weights(self.average)
-        names, moments = list(self._params), getattr(self._optimizer, "moments", {})
-        parts["adam"] = {names[index]: nd.stack(*pair).asnumpy() for index, pair in moments.items()}
+        if isinstance(self._optimizer, ResumableAdam):
+            names = list(self._params)
+            parts["adam"] = {names[i]: pair for i, pair in self._optimizer.moments().items()}
         return {f"{part}/{name}": a for part, arrays in parts.items() for name, a in arrays.items()}
 
     def restore(self, state: Arrays, steps: int) -> None:

@@ -114,7 +114,7 @@ class Loop:
         ):
             self._checkpoint()
         self._bar.clear()
-        self.report(record, self._share_done)
+        self.report(record, 1.0 if progress.finished else self._share_done)
 
     def _take_stock(self, batches_in_epoch: int) -> int:
         """Update the share done. All workers go by the leader's clock, and stop on any signal."""

@@ -33,7 +33,8 @@ def batch_loss(
     Y = Y.transpose()  # (T, B)
     dec_state, memory = model.begin(X)
     bos = Y.slice_axis(axis=0, begin=0, end=1).ones_like() * BOS_ID  # (1, B)
-    ends, outputs = Y == EOS_ID, []
+    ends = Y == EOS_ID
+    outputs: list[Tensor] = []
 
     if forced is None:  # Teacher forcing: step t reads the label of step t - 1.
         dec_inputs = F.concat(bos, Y, dim=0).slice_axis(axis=0, begin=0, end=-1)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from d2l_nmt.messages import is_watched
+from d2l_nmt.messages import is_watched, note
 
 
 @contextlib.contextmanager
@@ -22,6 +22,26 @@ def deferred_signals() -> Iterator[list[int]]:
                 previous = signal.signal(number, lambda number, _: received.append(number))
                 stack.callback(signal.signal, number, previous)
         yield received
+
+
+class EpochLog:
+    """A line for each epoch, except where they would come faster than anyone reads."""
+
+    def __init__(self) -> None:
+        self._next_at = 0.0
+
+    def __call__(self, record: dict[str, Any], share_done: float) -> None:
+        gone = record["seconds"]
+        if gone < self._next_at and share_done < 1:
+            return
+        self._next_at = gone + 2
+        left = gone * (1 / max(share_done, 1e-9) - 1)
+        bleu = f", validation BLEU {record['valid_bleu']:.1f}" if "valid_bleu" in record else ""
+        note(
+            f"epoch {record['epoch']}, step {record['step']:,}, loss {record['loss']:.3f}{bleu}, "
+            f"{record['tokens_per_second']:,.0f} tokens/s, {_minutes(gone)} gone, "
+            f"{_minutes(left)} left"
+        )
 
 
 class ProgressBar:
@@ -57,3 +77,7 @@ class ProgressBar:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def _minutes(seconds: float) -> str:
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"

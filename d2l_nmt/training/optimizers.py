@@ -11,13 +11,17 @@ class ResumableAdam(mx.optimizer.Adam):
     def __init__(self, saved: dict[int, np.ndarray], steps: int) -> None:
         super().__init__(begin_num_update=steps)
         self._saved = saved
-        self.moments: dict[int, tuple[Tensor, Tensor]] = {}
+        self._live: dict[int, tuple[Tensor, Tensor]] = {}
 
     def create_state(self, index: int, weight: Tensor) -> tuple[Tensor, Tensor]:
-        mean, variance = self.moments[index] = super().create_state(index, weight)
+        mean, variance = self._live[index] = super().create_state(index, weight)
         if index in self._saved:
             mean[:], variance[:] = self._saved[index]
         return mean, variance
+
+    def moments(self) -> dict[int, np.ndarray]:
+        """For each parameter, (2, …). Until its first update, those that it was restored with."""
+        return self._saved | {i: nd.stack(*pair).asnumpy() for i, pair in self._live.items()}
 
 
 class SGD(mx.optimizer.Optimizer):

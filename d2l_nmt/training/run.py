@@ -25,7 +25,8 @@ from d2l_nmt.storage import ModelDirectory
 from d2l_nmt.training import checkpoint, cluster
 from d2l_nmt.training.checkpoint import Checkpoint
 from d2l_nmt.training.learner import Learner
-from d2l_nmt.training.loop import Loop, Record
+from d2l_nmt.training.loop import Loop
+from d2l_nmt.training.monitor import EpochLog
 from d2l_nmt.training.schedule import Progress
 from d2l_nmt.translator import Translator
 
@@ -86,7 +87,7 @@ def train_translator(
         average = load_model(settings, sizes, weights, devices[0]) if settings.average else None
         translator = Translator(average or model, tokenizers, settings)
         learner = Learner(model, settings, devices, team, average)
-        loop = Loop(learner, training_set, _report, history=translator.history, started=started)
+        loop = Loop(learner, training_set, EpochLog(), history=translator.history, started=started)
         if saved:
             saved.restore(loop)
         if leader:
@@ -177,16 +178,3 @@ def _run(loop: Loop, directory: ModelDirectory) -> None:
         best, epoch = loop.progress.best_bleu, loop.progress.best_epoch
         which = "" if best is None else f", from epoch {epoch} (validation BLEU {best:.1f})"
         note(f"saved the model in {directory.path}{which}")
-
-
-def _report(record: Record, share_done: float) -> None:
-    def clock(seconds: float) -> str:
-        return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
-
-    bleu = f", validation BLEU {record['valid_bleu']:.1f}" if "valid_bleu" in record else ""
-    left = record["seconds"] * max(0, 1 / max(share_done, 1e-9) - 1)
-    note(
-        f"epoch {record['epoch']}, step {record['step']:,}, loss {record['loss']:.3f}{bleu}, "
-        f"{record['tokens_per_second']:,.0f} tokens/s, {clock(record['seconds'])} gone, "
-        f"{clock(left)} left"
-    )
