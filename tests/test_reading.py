@@ -40,6 +40,7 @@ FORMS = {
     "odd.txt": TSV.replace(" ?", "\u202f?").replace("gè", "g\xadè\u200b").replace(", ", ",\u2028"),
     "titled.tsv": "Lesson 1\t\n\nFrench\tEnglish\n" + TSV + "\t\n",
     "excel.tsv": table(PAIRS, delimiter="\t"),
+    "tabs-inside.tsv": table([(s.replace(" ", "\t"), t) for s, t in PAIRS], delimiter="\t"),
     "header.csv": table([("fr", "en"), *PAIRS]),
     "headless.csv": table(PAIRS),
     "named.txt": table([("fr_CA", "English sentence"), *PAIRS]),
@@ -109,11 +110,26 @@ def test_columns_by_name_or_number(tmp_path):
         [("French", "français"), ("dog", "chien")],
         [("No", "Ja"), ("Hi", "Hej")],
         [('"Oui."', '"Yes."'), ("Non.", "No.")],
+        [('"Oui', 'Yes"'), ("Non", "No!")],
         [('"Il dit', '"He says'), ('non."', 'no."')],
     ],
 )
 def test_data_is_not_taken_for_a_header_or_for_quoting(tmp_path, pairs):
     assert read_pairs(write_pairs(tmp_path / "words.txt", pairs)) == pairs
+
+
+def test_a_header_in_two_files_and_a_key_missing_from_the_first_record(tmp_path):
+    for name, text in {
+        "a": "fr\noui",
+        "b": "en\nyes",
+        "c": '{"fr": "non"}\n{"fr": "oui", "en": "yes"}',
+    }.items():
+        (tmp_path / name).write_text(text)
+    assert (
+        read_pairs([tmp_path / "a", tmp_path / "b"])
+        == read_pairs(tmp_path / "c")
+        == [("oui", "yes")]
+    )
 
 
 def test_two_files_never_shift(cli, refused, tmp_path):

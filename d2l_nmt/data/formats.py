@@ -12,7 +12,7 @@ from d2l_nmt.data.text import MAX_LINE_CHARS
 from d2l_nmt.messages import UserError, excerpt
 
 _HEAD = 50  # Rows that the form of a file is judged by.
-_QUOTED_CELL = re.compile(r'"(?<![^\t\n]")[^"\t]*(?:""[^"\t]*)*"(?![^\t\n])')
+_QUOTED_CELL = re.compile(r'"(?<![^\t\n]")[^"]*(?:""[^"]*)*"(?![^\t\n])')
 
 
 def read_table(path: Path, lines: list[str], columns: str | None) -> tuple[Layout, Iterator[Row]]:
@@ -92,30 +92,37 @@ def _no_wider(rows: Iterator[Row], layout: Layout, delimiter: str) -> Iterator[R
 def _has_spreadsheet_quoting(lines: list[str]) -> bool:
     """Tell a spreadsheet's quotation marks in a tab-separated file from the sentences' own.
 
-    A spreadsheet leaves none outside a quoted cell, and quotes for a reason: a quotation mark
-    or a line break inside, every cell with a comma, or every cell.
+    A spreadsheet leaves none outside a quoted cell, and quotes for a reason: a quotation mark,
+    a tab or a line break inside, every cell with a comma, or every cell.
     """
     text = "\n".join(lines)
     unquoted, count = _QUOTED_CELL.subn("", text)
     if not count or '"' in unquoted:
         return False
+    whole = {line for line in lines if line.startswith('"')}
     insides = [cell[1:-1] for cell in _QUOTED_CELL.findall(text)]
+    if any("\t" in inside and ("\n" in inside or f'"{inside}"' in whole) for inside in insides):
+        return False  # These marks open in one sentence and close in another.
     return (
-        any('"' in inside or "\n" in inside for inside in insides)
+        any(mark in inside for inside in insides for mark in '"\n\t')
         or not unquoted.strip()
         or ("," not in unquoted and all("," in inside for inside in insides))
     )
 
 
 def _json_table(lines: list[str], columns: str | None) -> tuple[Layout, Iterator[Row]]:
-    """The first record's keys serve as the header."""
+    """The first records' keys serve as the header."""
     records = ((number, _json_record(number, line)) for number, line in enumerate(lines, 1))
-    keys = list(next(filter(None, (_json_record(*row) for row in enumerate(lines, 1))), {}))
+    head = list(itertools.islice(records, _HEAD))
+    keys = list(dict.fromkeys(key for _, record in head for key in record))
     header = (0, keys)
     if len(keys) > 2 and not columns and not find_header([header]):
         raise UserError(f"choose two of the keys {', '.join(keys)} with --columns")
     indices = find_layout([header], columns).indices
-    rows = ((number, [record.get(key, "") for key in keys]) for number, record in records)
+    rows = (
+        (number, [record.get(key, "") for key in keys])
+        for number, record in itertools.chain(head, records)
+    )
     return Layout(indices, header), rows
 
 
