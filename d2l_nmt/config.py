@@ -33,7 +33,7 @@ class Settings:
 
     # Model
     decoder: str = _setting("readout", "kind of decoder", "readout", "book", "location", "plain")
-    embed_size: int = _setting(128, "width of the embeddings", 1, 4096)
+    embed_size: int = _setting(256, "width of the embeddings", 1, 4096)
     num_hiddens: int = _setting(256, "width of the decoder's GRU", 2, 4096)
     num_layers: int = _setting(1, "depth of the decoder's GRU", 1, 16)
     enc_hiddens: int | None = _setting(None, "width of the encoder, if it differs", 2, 4096)
@@ -41,7 +41,7 @@ class Settings:
     attention_size: int = _setting(128, "width of the attention's hidden layer", 1, 4096)
     bidirectional: bool = _setting(True, "encode in both directions, half the width each")
     mask_padding: bool = _setting(True, "keep source padding out of the state and the attention")
-    drop_prob: float = _setting(0.2, "dropout", 0, 0.95)
+    drop_prob: float = _setting(0.25, "dropout", 0, 0.95)
     init: str = _setting("xavier", "how the weights start", "xavier", "pytorch")
 
     # Training
@@ -51,7 +51,7 @@ class Settings:
     epoch_size: int | None = _setting(None, "make an epoch this many random pairs", 1, 10**8)
     batch_size: int = _setting(64, "pairs in a batch", 1, 16384)
     optimizer: str = _setting("adam", "optimizer", "adam", "sgd")
-    lr: float = _setting(0.003, "learning rate, at its peak", 1e-9, 1e6)
+    lr: float = _setting(0.002, "learning rate, at its peak", 1e-9, 1e6)
     decay: bool = _setting(True, "warm the learning rate up, then lower it to 0 at the end")
     clip: float = _setting(1.0, "largest norm of the gradient; 0 for no limit", 0, 1e6)
     label_smoothing: float = _setting(0.1, "share of each label spread over all tokens", 0, 0.9)

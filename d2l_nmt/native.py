@@ -10,7 +10,7 @@ from pathlib import Path
 
 from d2l_nmt.messages import UserError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
 
 def default_threads() -> int | None:
@@ -28,10 +28,12 @@ def default_threads() -> int | None:
 
 def keep_freed_memory() -> None:
     """MXNet frees every buffer after every batch. Fetching them again costs a tenth of the time."""
+    os.environ.setdefault("MXNET_CPU_TEMP_COPY", "1")  # One workspace, not four taken by turns.
     if "CS_GNU_LIBC_VERSION" in os.confstr_names:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        libc.mallopt(_M_ARENA_MAX, 1)  # A thread's own arena comes in pieces too small to reuse.
 
 
 def prepare_libraries() -> None:

@@ -76,7 +76,7 @@ def step(w, s, token, state, outputs):
     if s.decoder != "readout":
         return dense(w, "decoder.out", x), new_state, alpha
     alpha = attend(w, outputs, x)
-    readout = np.tanh(dense(w, "decoder.readout", np.r_[x, alpha @ outputs]))
+    readout = dense(w, "decoder.readout", np.r_[x, alpha @ outputs])
     return w["decoder.embedding.weight"] @ readout + w["decoder.out.bias"], new_state, alpha
 
 

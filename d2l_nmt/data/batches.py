@@ -9,7 +9,7 @@ import numpy as np
 from d2l_nmt.config import Settings
 from d2l_nmt.data.vocab import EOS_ID, PAD_ID
 
-_USUAL_LENGTH = 28  # A batch of longer sentences is split, which bounds its memory.
+_USUAL_LENGTH = 24  # A batch of longer sentences is split, which bounds its memory.
 
 
 class Sequences:
@@ -23,6 +23,11 @@ class Sequences:
         self._ids = np.concatenate([*ids, np.zeros(1, np.int32)])
         self.lengths = np.concatenate(lengths) + 1
         self._starts = np.cumsum(self.lengths - 1) - (self.lengths - 1)
+
+    def counts(self, vocab_size: int) -> np.ndarray:
+        counts = np.bincount(self._ids[:-1], minlength=vocab_size)
+        counts[EOS_ID] += len(self.lengths)
+        return counts
 
     def padded(self, rows: np.ndarray, width: int = 0) -> np.ndarray:
         """(B, T): each row's ids, EOS, then PAD up to the longest row or to `width`."""

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from d2l_nmt.backend import Tensor, mx, namespace, nn
+import numpy as np
+
+from d2l_nmt.backend import Tensor, mx, namespace, nn, to_device
 from d2l_nmt.model.attention import attention_forward
 from d2l_nmt.model.bridge import Bridge
 from d2l_nmt.model.decoder import Decoder
@@ -10,7 +12,7 @@ from d2l_nmt.model.gru import top_layer
 
 
 class ScaledEmbedding(nn.HybridBlock):
-    """An embedding with dropout, whose vectors start with unit variance.
+    """An embedding with dropout, whose vectors start with a standard deviation of 0.3.
 
     The weights are stored √E times smaller: the right size to serve as an output layer too.
     """
@@ -18,7 +20,7 @@ class ScaledEmbedding(nn.HybridBlock):
     def __init__(self, vocab_size: int, embed_size: int, drop_prob: float) -> None:
         super().__init__()
         self.weight = self.params.get(
-            "weight", shape=(vocab_size, embed_size), init=mx.init.Normal(embed_size**-0.5)
+            "weight", shape=(vocab_size, embed_size), init=mx.init.Normal(0.3 / embed_size**0.5)
         )
         self.dropout = nn.Dropout(drop_prob)
 
@@ -48,7 +50,8 @@ class ReadoutDecoder(Decoder):
         tied = nn.Dense(vocab_size, flatten=False, in_units=embed_size, params=embedding.params)
         sizes = vocab_size, embed_size, num_hiddens, num_layers, attention_size
         super().__init__(*sizes, drop_prob, bridge=bridge, embedding=embedding, out=tied)
-        self.readout = nn.Dense(embed_size, "tanh", in_units=num_hiddens + self.context_size)
+        # Linear: a tanh here learns more slowly, and can saturate for good in the first steps.
+        self.readout = nn.Dense(embed_size, in_units=num_hiddens + self.context_size)
         self.dropout = nn.Dropout(drop_prob)
 
     def hybrid_forward(
@@ -64,6 +67,11 @@ class ReadoutDecoder(Decoder):
         output, state = self.rnn.step(input_and_c, state)
         c = attention_forward(self.attention, enc_states, output, mask)
         return self.predict(output, c), state
+
+    def expect(self, counts: np.ndarray) -> None:
+        """Start by predicting each token as often as it occurs, which saves the GRU learning it."""
+        log_counts = np.log(counts + 0.1 * counts.mean())
+        self.out.bias.set_data(to_device(log_counts - log_counts.mean(), mx.cpu()))
 
     def predict(self, output: Tensor, c: Tensor) -> Tensor:
         output_and_c = namespace(c).concat(output, c, dim=1)  # (B, 2H)

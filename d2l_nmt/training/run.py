@@ -83,6 +83,8 @@ def train_translator(
         model = build_model(settings, sizes[0], sizes[1], sparse)
         reseed(settings.seed)
         initialize(model, settings.init, devices)
+        if settings.decoder == "readout":
+            model.decoder.expect(training_set.targets.counts(sizes[1]))
         weights = get_weights(model)
         average = load_model(settings, sizes, weights, devices[0]) if settings.average else None
         translator = Translator(average or model, tokenizers, settings)
