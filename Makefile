@@ -3,6 +3,10 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 CUDA ?= $(shell cat $(VENV)/cuda 2>/dev/null || echo none)
+ifdef D2L_NMT_DATA  # The notebooks run in their own folder.
+override D2L_NMT_DATA := $(abspath $(D2L_NMT_DATA))
+export D2L_NMT_DATA
+endif
 INSTALLED := $(VENV)/installed-$(CUDA)
 
 .PHONY: demo install test notebooks check-notebooks reproduce compare bench clean

@@ -10,11 +10,14 @@ import os
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import d2l_nmt as d2l
 from benchmarks.measure import D2L_NMT, WORK, alternate, row, run
 from benchmarks.peer import Peer
+from d2l_nmt.data.prepare import learn_tokenizers
 
 MODEL = WORK.resolve() / "model"
 TARGET_BLEU = 55.8
@@ -153,7 +156,26 @@ def scale(args: argparse.Namespace) -> None:
     report("`plot`, heat map", "plot", MODEL, SENTENCE, "--out", WORK / "attention.png")
 
 
-STAGES = [train_ours, train_peer, learning, quality, decoding, demo, throughput, tutorial, scale]
+def library(args: argparse.Namespace) -> None:
+    def report(name: str, function: Callable, *arguments: object, **options: object) -> Any:
+        started = time.perf_counter()
+        result = function(*arguments, **options)
+        row(name, f"{time.perf_counter() - started:.3f} s")
+        return result
+
+    translator = report("`Translator.load`", d2l.Translator.load, MODEL)
+    report("`Translator.save`", translator.save, WORK / "scratch", overwrite=True)
+    report("`read_pairs`, 1,014 pairs", d2l.read_pairs, multi30k("val"))
+    pairs = report("`read_pairs`, 29,000 pairs", d2l.read_pairs, multi30k("train"))
+    report("Learning subwords, 29,000 pairs", learn_tokenizers, pairs, translator.settings)
+    for count in (10, 1000):
+        report(f"`evaluate`, greedy, {count:,} pairs", translator.evaluate, pairs[:count], beam=1)
+    figure = d2l.plot_attention(*translator.attention(SENTENCE))
+    report("Saving a heat map", figure.savefig, WORK / "attention.png")
+
+
+STAGES = [train_ours, train_peer, learning, quality]
+STAGES += [decoding, demo, throughput, tutorial, scale, library]
 
 
 def main() -> None:

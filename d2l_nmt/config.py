@@ -71,7 +71,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            _check(field, getattr(self, field.name))
+            value = getattr(self, field.name)
+            if hasattr(value, "item"):  # A NumPy number, which JSON could not save.
+                object.__setattr__(self, field.name, value := value.item())
+            _check(field, value)
         if self.epochs and self.steps:
             raise UserError("give --epochs or --steps, not both")
         if self.bidirectional and self.encoder_size[0] % 2:

@@ -168,12 +168,12 @@ class Translator:
         long = [ids for ids in sources if len(ids) >= self.settings.max_seq_len]
         if long:
             yield (
-                f"{len(long):,} longer than any sentence in training, so the translation may "
-                f"leave things out; first: {excerpt(self.source.decode(long[0]))}"
+                f"sources longer than any sentence in training, of which the model may leave "
+                f"things out: {len(long):,}; first: {excerpt(self.source.decode(long[0]))}"
             )
         cut = [found[0].text for found in results if not found[0].complete]
         if cut:
-            yield f"{len(cut):,} cut short at the length limit; first: {excerpt(cut[0])}"
+            yield f"translations cut at the length limit: {len(cut):,}; first: {excerpt(cut[0])}"
 
     def _output_limit(self, source_length: int) -> int:
         if self.settings.source_width:  # As in the book and the tutorial.

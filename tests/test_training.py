@@ -122,6 +122,7 @@ def test_an_epoch_holds_each_pair_once_in_bounded_batches():
         ({"batch_size": 0}, "--batch-size"),
         ({"num_hiddens": 33}, "even"),
         ({"epochs": 1, "steps": 1}, "not both"),
+        ({"num_hiddens": 4096, "num_layers": 16}, "parameters"),
         ({"vocab_size": 8}, "--vocab-size"),
         ({"max_seq_len": 2}, "--max-seq-len"),
         ({"decoder": "plain", "num_layers": 2}, "--num-layers"),
@@ -132,6 +133,10 @@ def test_an_epoch_holds_each_pair_once_in_bounded_batches():
 def test_nonsense_is_refused_and_leaves_no_model(refused, tmp_path, numbers, settings, words):
     assert words in refused("train", "--data", numbers, "--out", tmp_path, *flags(TINY | settings))
     assert not (tmp_path / "model.json").exists()
+
+
+def test_numpy_numbers_are_settings_too():
+    assert json.dumps(Settings(batch_size=np.int64(3)).batch_size) == "3"
 
 
 def test_an_unknown_setting_lists_the_choices(tmp_path):

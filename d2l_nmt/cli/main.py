@@ -26,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status or 0
     except UserError as error:
         note(f"error: {error}")
+    except MemoryError:
+        note("error: out of memory")
     except BrokenPipeError:  # As in `… | head`. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:

@@ -1,5 +1,6 @@
 """From settings to a model, and a model's weights to and from NumPy."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from d2l_nmt.backend import Context, mx, nn, to_device
 from d2l_nmt.config import Settings
+from d2l_nmt.messages import UserError
 from d2l_nmt.model.bridge import Bridge
 from d2l_nmt.model.decoder import Decoder
 from d2l_nmt.model.encoder import Encoder
@@ -17,6 +19,8 @@ from d2l_nmt.model.seq2seq import Seq2Seq, TutorialSeq2Seq
 from d2l_nmt.model.tutorial import LocationDecoder, PlainDecoder
 
 Arrays = dict[str, np.ndarray]
+
+_MOST_PARAMETERS = 300_000_000  # A hundred times the default model.
 
 
 def build_model(
@@ -64,9 +68,18 @@ def initialize(model: Seq2Seq, init: str, devices: list[Context]) -> None:
                 bound = fan_in**-0.5
                 param.set_data(mx.nd.random.uniform(-bound, bound, param.shape, ctx=devices[0]))
 
+    if (count := count_parameters(model)) > _MOST_PARAMETERS:
+        raise UserError(
+            f"this model has {count:,} parameters, and the limit is {_MOST_PARAMETERS:,}: "
+            "lower --num-hiddens, --num-layers, --embed-size or --vocab-size"
+        )
     model.initialize(mx.init.Xavier(), ctx=devices, force_reinit=True)
     if init == "pytorch":
         model.apply(like_pytorch)
+
+
+def count_parameters(model: Seq2Seq) -> int:
+    return sum(math.prod(param.shape) for param in model.collect_params().values())
 
 
 def named_parameters(model: Seq2Seq) -> dict[str, Any]:

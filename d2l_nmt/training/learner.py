@@ -34,6 +34,7 @@ class Learner:
         average: Seq2Seq | None = None,
     ) -> None:
         self.model, self.average, self.team = model, average, team
+        self.kept_model = average or model  # The one to validate and to save.
         self.settings, self.devices = settings, devices
         self._params = named_parameters(model)
         self._graph: Callable[[int, bool], Graph] = functools.cache(self._loss_graph)

@@ -56,7 +56,7 @@ class Loop:
 
     def kept_weights(self) -> Arrays:
         """The best so far if there is validation; otherwise the latest."""
-        return self.best_weights or get_weights(self.learner.average or self.learner.model)
+        return self.best_weights or get_weights(self.learner.kept_model)
 
     def _train_epoch(self) -> None:
         settings, progress = self.learner.settings, self.progress
@@ -100,7 +100,7 @@ class Loop:
             bleu = record["valid_bleu"] = self.validate()
             if not progress.best_bleu or bleu > progress.best_bleu:
                 progress.best_bleu, progress.best_epoch = bleu, progress.epoch
-                self.best_weights = get_weights(self.learner.average or self.learner.model)
+                self.best_weights = get_weights(self.learner.kept_model)
             self._validation_seconds = time.monotonic() - begun
         record["seconds"] = round(self._clock(), 2)
         self.history.append(record)

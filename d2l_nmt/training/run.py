@@ -6,7 +6,7 @@ import functools
 import time
 from typing import Any
 
-from d2l_nmt.backend import choose_devices, reseed
+from d2l_nmt.backend import Context, choose_devices, reseed
 from d2l_nmt.config import Settings
 from d2l_nmt.data.batches import TrainingSet
 from d2l_nmt.data.corpus import Data, File, Pair
@@ -20,7 +20,14 @@ from d2l_nmt.data.prepare import (
 from d2l_nmt.data.tokenizers import Tokenizer
 from d2l_nmt.messages import Interrupted, UserError, note
 from d2l_nmt.metrics import corpus_bleu
-from d2l_nmt.model.build import build_model, get_weights, initialize, load_model, set_weights
+from d2l_nmt.model.build import (
+    build_model,
+    count_parameters,
+    get_weights,
+    initialize,
+    load_model,
+    set_weights,
+)
 from d2l_nmt.storage import ModelDirectory
 from d2l_nmt.training import checkpoint, cluster
 from d2l_nmt.training.checkpoint import Checkpoint
@@ -59,57 +66,35 @@ def train_translator(
     if not save_every >= 0:
         raise UserError(f"--save-every must be a number of seconds, not {save_every}")
     directory, devices = ModelDirectory(out), choose_devices(device)
-    settings = None if resume else Settings.of(preset or "corpus", **changes)
 
     with cluster.join(kvstore, timeout) as team, contextlib.ExitStack() as stack:
         leader, saved = team.rank == 0, None
         if leader:
             stack.enter_context(directory.locked())
             saved = _earlier_run(directory, resume, overwrite)
-        if saved:
-            settings = saved.settings(preset, changes)
-        settings = settings or Settings.of(preset or "corpus", **changes)
-        settings = Settings(**team.from_leader(dataclasses.asdict(settings)))
-
+        own = (
+            saved.settings(preset, changes) if saved else Settings.of(preset or "corpus", **changes)
+        )
+        settings = Settings(**team.from_leader(dataclasses.asdict(own)))
         training_set, valid_pairs, tokenizers, data_id = _read(
             data, valid, settings, columns, encoding, saved
         )
         if team.from_leader(data_id) != data_id:
             raise UserError("this worker's data differs from that of worker 0")
 
-        sizes = [len(tokenizer) for tokenizer in tokenizers]
-        # Plain SGD leaves a row with no gradient as it is, so it loses nothing by skipping it.
-        sparse = settings.optimizer == "sgd" and not settings.clip and team.size * len(devices) == 1
-        model = build_model(settings, sizes[0], sizes[1], sparse)
-        reseed(settings.seed)
-        initialize(model, settings.init, devices)
-        if settings.decoder == "readout":
-            model.decoder.expect(training_set.targets.counts(sizes[1]))
-        weights = get_weights(model)
-        average = load_model(settings, sizes, weights, devices[0]) if settings.average else None
-        translator = Translator(average or model, tokenizers, settings)
-        learner = Learner(model, settings, devices, team, average)
+        learner = _new_learner(settings, tokenizers, training_set, devices, team)
+        translator = Translator(learner.kept_model, tokenizers, settings)
         loop = Loop(learner, training_set, EpochLog(), history=translator.history, started=started)
         if saved:
             saved.restore(loop)
         if leader:
             loop.save = functools.partial(checkpoint.save, directory, translator, data_id)
             loop.save_every = save_every
-            loop.validate = (
-                functools.partial(_validate, translator, valid_pairs) if valid_pairs else None
-            )
+        if leader and valid_pairs:
+            loop.validate = functools.partial(_validate, translator, valid_pairs)
         if team.size > 1:
             _follow_leader(loop)
-
-        if loop.progress.finished:
-            note(f"{out} has finished training already")
-        else:
-            count = sum(array.size for array in weights.values())
-            where = ", ".join(map(str, devices)) + f", worker {team.rank} of {team.size}" * bool(
-                kvstore
-            )
-            note(f"training {count:,} parameters on {where}, from step {loop.progress.step:,}")
-            _run(loop, directory)
+        _run(loop, directory)
         set_weights(translator.model, loop.kept_weights())
     return translator
 
@@ -153,6 +138,27 @@ def _read(
     return training_set, valid_pairs, tokenizers, data_id
 
 
+def _new_learner(
+    settings: Settings,
+    tokenizers: list[Tokenizer],
+    training_set: TrainingSet,
+    devices: list[Context],
+    team: cluster.Solo,
+) -> Learner:
+    in_size, out_size = map(len, tokenizers)
+    # Plain SGD leaves a row with no gradient as it is, so it loses nothing by skipping it.
+    sparse = settings.optimizer == "sgd" and not settings.clip and team.size * len(devices) == 1
+    model = build_model(settings, in_size, out_size, sparse)
+    reseed(settings.seed)
+    initialize(model, settings.init, devices)
+    if settings.decoder == "readout":
+        model.decoder.expect(training_set.targets.counts(out_size))
+    average = None
+    if settings.average:
+        average = load_model(settings, [in_size, out_size], get_weights(model), devices[0])
+    return Learner(model, settings, devices, team, average)
+
+
 def _validate(translator: Translator, pairs: list[Pair]) -> float:
     sources, references = (list(side) for side in zip(*pairs, strict=True))
     most = translator.settings.max_seq_len - 1  # Subwords can make a held-out source too long.
@@ -171,6 +177,15 @@ def _follow_leader(loop: Loop) -> None:
 
 
 def _run(loop: Loop, directory: ModelDirectory) -> None:
+    if loop.progress.finished:
+        note(f"{directory.path} has finished training already")
+        return
+    learner = loop.learner
+    where = ", ".join(map(str, learner.devices))
+    if learner.team.size > 1:
+        where += f", worker {learner.team.rank} of {learner.team.size}"
+    size = count_parameters(learner.model)
+    note(f"training {size:,} parameters on {where}, from step {loop.progress.step:,}")
     try:
         loop.run()
     except Interrupted as stop:
