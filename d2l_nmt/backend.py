@@ -29,7 +29,8 @@ nn = gluon.nn
 Tensor = Any  # An NDArray, or a Symbol while a graph is being traced.
 Context = Any
 
-_WORTH_THREADS = 1024
+_WORTH_THREADS = 4096
+_threads_of: dict[Context, int] = {}
 
 
 def namespace(tensor: Tensor) -> Any:
@@ -55,26 +56,27 @@ def threads_for(size: int, devices: list[Context]) -> Iterator[None]:
     A small step is faster on one thread than on two. A setting of the user's is left alone.
     """
     cpus = [device for device in devices if device.device_type == "cpu"]
-    if not _THREADS or not cpus or (size >= _WORTH_THREADS and len(cpus) == 1):
-        yield
-        return
-    _set_threads(max(1, _THREADS // len(cpus)) if size >= _WORTH_THREADS else 1, cpus)
+    before = {cpu: _threads_of.get(cpu, _THREADS) for cpu in cpus if _THREADS}
+    for cpu in before:
+        _set_threads(cpu, max(1, _THREADS // len(cpus)) if size >= _WORTH_THREADS else 1)
     try:
         yield
     finally:
-        _set_threads(_THREADS, cpus)
+        for cpu, count in before.items():
+            _set_threads(cpu, count)
 
 
-def _set_threads(count: int, cpus: list[Context]) -> None:
-    """OpenMP's setting belongs to a thread, so the engine's thread for each CPU must make it."""
-    library = mx.base._LIB
+def _set_threads(cpu: Context, count: int) -> None:
+    """OpenMP's setting belongs to a thread, so the engine's own thread must make it."""
+    if count == _threads_of.get(cpu, _THREADS):
+        return
+    library, context = mx.base._LIB, (ctypes.c_int * 2)(cpu.device_typeid, cpu.device_id)
     job = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(
         lambda *_: library.MXSetNumOMPThreads(count)
     )
-    for cpu in cpus:
-        context = (ctypes.c_int * 2)(cpu.device_typeid, cpu.device_id)
-        library.MXEnginePushSync(job, None, None, context, None, 0, None, 0, None, 0, None)
+    library.MXEnginePushSync(job, None, None, context, None, 0, None, 0, None, 0, None)
     nd.waitall()
+    _threads_of[cpu] = count
 
 
 def choose_devices(names: str = "auto") -> list[Context]:

@@ -13,13 +13,13 @@ from d2l_nmt.messages import UserError
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
 
-def default_threads() -> int | None:
-    """Choose how many threads MXNet computes with; None if the user has chosen.
+def default_threads() -> int:
+    """Choose how many threads MXNet computes with; 0 if the user has chosen.
 
     MXNet takes half of the logical CPUs, which leaves half of a small machine idle.
     """
     if "OMP_NUM_THREADS" in os.environ or "MXNET_OMP_MAX_THREADS" in os.environ:
-        return None
+        return 0
     cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     count = min(cpus, max(4, cpus // 2), 16)
     os.environ["OMP_NUM_THREADS"] = str(count)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from d2l_nmt.backend import choose_devices
+from d2l_nmt.backend import choose_devices, threads_for
 from d2l_nmt.config import DEFAULT_BEAM, MAX_BEAM, MAX_TOKENS, Settings
 from d2l_nmt.data.batches import Sequences
 from d2l_nmt.data.corpus import File, Pair
@@ -153,9 +153,11 @@ class Translator:
         pending = [row for row, source in enumerate(sources) if source]
         while pending:
             for rows in self._batches(pending, sequences.lengths, beam):
-                step = self._predictor.start(sequences.padded(rows, self.settings.source_width))
+                X = sequences.padded(rows, self.settings.source_width)
                 limits = [self._output_limit(length) for length in sequences.lengths[rows]]
-                found = beam_search(step, limits, beam, best_only=n == 1)
+                size = len(rows) * beam * self.settings.num_hiddens
+                with threads_for(size, [self._predictor.context]):
+                    found = beam_search(self._predictor.start(X), limits, beam, best_only=n == 1)
                 for row, hypotheses in zip(rows, found, strict=True):
                     results[row] = self._distinct(hypotheses, n)
             # Different subwords can spell the same text. A wider beam makes up the number.

@@ -113,6 +113,6 @@ def test_a_card_too_new_leaves_the_work_to_the_cpu(monkeypatch, capsys):
 
 def test_a_users_thread_setting_is_respected(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    assert native.default_threads() is None and os.environ["OMP_NUM_THREADS"] == "3"
+    assert native.default_threads() == 0 and os.environ["OMP_NUM_THREADS"] == "3"
     monkeypatch.delenv("OMP_NUM_THREADS")
     assert str(native.default_threads()) == os.environ["OMP_NUM_THREADS"]

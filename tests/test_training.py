@@ -1,5 +1,6 @@
 """What training learns, and the updates that it makes."""
 
+import ctypes
 import itertools
 import json
 import random
@@ -92,6 +93,25 @@ def test_the_tutorials_update_and_reported_loss(clip, sparse):
     nudged = {name: before[name] + 1e-6 * gradient[name] / norm for name in before}
     slope = (sums(nudged).mean() - sums(before).mean()) / 1e-6
     assert norm == pytest.approx(clip or slope, rel=1e-3)
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
+@pytest.mark.parametrize("preset", ["corpus", "textbook", "tutorial"])
+def test_updates_leak_no_memory(preset):
+    class Heap(ctypes.Structure):
+        _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Heap
+    s = Settings.of(preset, embed_size=4, num_hiddens=4, max_seq_len=6)
+    model, ids = build_model(s, 7, 7), padded_ids([5, 5], 6, 7, 0)
+    initialize(model, s.init, [mx.cpu()])
+    learner, in_use = Learner(model, s, [mx.cpu()], Solo()), []
+    for _ in range(40):
+        learner.update(ids, ids, np.ones(2), 0.001)
+        mx.nd.waitall()
+        in_use.append(mallinfo2().counts[7])
+    assert np.median(np.diff(in_use)) < 1000
 
 
 def test_teacher_forcing_is_drawn_for_each_sentence(tmp_path, numbers, monkeypatch):

@@ -5,6 +5,7 @@ from typing import Any
 from d2l_nmt.backend import Tensor, nn
 from d2l_nmt.model.attention import attention_forward, attention_model
 from d2l_nmt.model.bridge import Bridge
+from d2l_nmt.model.graph import concat
 from d2l_nmt.model.gru import GRU, top_layer
 
 
@@ -47,7 +48,7 @@ class Decoder(nn.HybridBlock):
     ) -> tuple[Tensor, list[Tensor]]:
         """The previous tokens (B,) give the next tokens' logits (B, V) and the new state."""
         c = attention_forward(self.attention, enc_states, top_layer(state), mask)  # (B, H)
-        input_and_c = F.concat(self.embedding(cur_input), c, dim=1)  # (B, E + H)
+        input_and_c = concat(self.embedding(cur_input), c, dim=1)  # (B, E + H)
         output, state = self.rnn.step(input_and_c, state)  # (B, H)
         return self.out(output), state
 

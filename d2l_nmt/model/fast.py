@@ -6,7 +6,7 @@ book projects them at every step. The tests hold this form equal to the plain on
 
 from d2l_nmt.backend import Tensor, namespace
 from d2l_nmt.model.attention import softmax_over_time
-from d2l_nmt.model.graph import unstack, value_of
+from d2l_nmt.model.graph import concat, unstack, value_of
 from d2l_nmt.model.readout import ReadoutDecoder
 from d2l_nmt.model.seq2seq import Seq2Seq, Tensors
 
@@ -31,7 +31,7 @@ class FastSeq2Seq(Seq2Seq):
         self, embedded: Tensor, state: Tensors, memory: Tensors
     ) -> tuple[Tensors, Tensors, Tensor]:
         *layers, c = state
-        updated = self.decoder.rnn.step_layers(namespace(c).concat(embedded, c, dim=1), layers)
+        updated = self.decoder.rnn.step_layers(concat(embedded, c, dim=1), layers)
         c, alpha = self._attend(updated[-1], *memory)
         if isinstance(self.decoder, ReadoutDecoder):
             return [updated[-1], c], [*updated, c], alpha

@@ -11,6 +11,12 @@ def value_of(param: Any, like: Tensor) -> Tensor:
     return param.data(like.context) if namespace(like) is nd else param.var()
 
 
+def concat(*matrices: Tensor, dim: int) -> Tensor:
+    """`F.concat` for matrices, by way of three axes: with two, its gradient leaks memory."""
+    lifted = (matrix.expand_dims(axis=0) for matrix in matrices)
+    return namespace(matrices[0]).concat(*lifted, dim=dim + 1).squeeze(axis=0)
+
+
 def unstack(tensor: Tensor, length: int) -> list[Tensor]:
     """`list(tensor)`, which a symbol cannot do without being told its length."""
     parts = tensor.split(num_outputs=length, axis=0, squeeze_axis=True)

@@ -7,7 +7,7 @@ one fused operator, with the dropout between them. Parameter names and layout ar
 from typing import Any
 
 from d2l_nmt.backend import Context, Tensor, namespace, nd, nn
-from d2l_nmt.model.graph import unstack, value_of
+from d2l_nmt.model.graph import concat, unstack, value_of
 
 
 class GRULayer(nn.HybridBlock):
@@ -28,7 +28,7 @@ class GRULayer(nn.HybridBlock):
         """(T, B, E) and (1, B, H) give (T, B, H) and the state after the last real token."""
         order = ("i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias")
         rows = [params[name].reshape((-1, self.num_hiddens)) for name in order]
-        flat = F.concat(*rows, dim=0).reshape((-1,))  # Joining vectors is five times as slow.
+        flat = concat(*rows, dim=0).reshape((-1,))  # Joining vectors is five times as slow.
         outputs = F.RNN(inputs, flat, state, state_size=self.num_hiddens, num_layers=1, mode="gru")
         if valid_len is None:  # Without lengths, SequenceLast's gradient corrupts memory.
             return outputs, outputs.slice_axis(axis=0, begin=-1, end=None)

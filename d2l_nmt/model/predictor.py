@@ -12,17 +12,18 @@ from d2l_nmt.model.seq2seq import Seq2Seq, Tensors
 
 class Predictor:
     def __init__(self, model: Seq2Seq) -> None:
-        self._model, self._ctx = model, model.context
+        self._model, self.context = model, model.context
         self._state_size = 0  # The number of tensors in the state, known once `begin` is traced.
-        self._begin, self._step = Graph(self._trace_begin, model), Graph(self._trace_step, model)
+        self._begin = Graph(self._trace_begin, model)
+        self._step = Graph(self._trace_step, model, static=True)
 
     def start(self, X: np.ndarray) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
         """Encode the sources (B, T), and return the `step` that `beam_search` asks for."""
-        encoded = self._begin(to_device(X, self._ctx))
+        encoded = self._begin(to_device(X, self.context))
         state, memory = encoded[: self._state_size], encoded[self._state_size :]
 
         def step(tokens: np.ndarray, parents: np.ndarray, sentences: np.ndarray) -> np.ndarray:
-            indices = to_device(np.stack([tokens, parents, sentences]), self._ctx)
+            indices = to_device(np.stack([tokens, parents, sentences]), self.context)
             log_probs, *state[:] = self._step(indices, *state, *memory)
             return log_probs.asnumpy()
 
@@ -31,9 +32,9 @@ class Predictor:
     def attention(self, X: np.ndarray, ids: list[int]) -> np.ndarray:
         """The weights (len(ids), T) with which the decoder writes `ids` for one source (1, T)."""
         model, rows = self._model, []
-        state, memory = model.begin(to_device(X, self._ctx))
+        state, memory = model.begin(to_device(X, self.context))
         for token in [BOS_ID, *ids[:-1]]:
-            embedded = model.embed(to_device(np.array([token]), self._ctx))
+            embedded = model.embed(to_device(np.array([token]), self.context))
             _, state, alpha = model.advance(embedded, state, memory)
             rows.append(alpha.asnumpy()[0])
         return np.stack(rows)

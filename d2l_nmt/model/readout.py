@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from d2l_nmt.backend import Tensor, mx, namespace, nn, to_device
+from d2l_nmt.backend import Tensor, mx, nn, to_device
 from d2l_nmt.model.attention import attention_forward
 from d2l_nmt.model.bridge import Bridge
 from d2l_nmt.model.decoder import Decoder
+from d2l_nmt.model.graph import concat
 from d2l_nmt.model.gru import top_layer
 
 
@@ -63,7 +64,7 @@ class ReadoutDecoder(Decoder):
         mask: Tensor = None,
     ) -> tuple[Tensor, list[Tensor]]:
         c = attention_forward(self.attention, enc_states, top_layer(state), mask)
-        input_and_c = F.concat(self.embedding(cur_input), c, dim=1)
+        input_and_c = concat(self.embedding(cur_input), c, dim=1)
         output, state = self.rnn.step(input_and_c, state)
         c = attention_forward(self.attention, enc_states, output, mask)
         return self.predict(output, c), state
@@ -74,5 +75,5 @@ class ReadoutDecoder(Decoder):
         self.out.bias.set_data(to_device(log_counts - log_counts.mean(), mx.cpu()))
 
     def predict(self, output: Tensor, c: Tensor) -> Tensor:
-        output_and_c = namespace(c).concat(output, c, dim=1)  # (B, 2H)
+        output_and_c = concat(output, c, dim=1)  # (B, 2H)
         return self.out(self.dropout(self.readout(output_and_c)))  # (B, V)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from d2l_nmt.backend import Tensor, namespace, nn
+from d2l_nmt.backend import Tensor, nn
 from d2l_nmt.model.attention import softmax_over_time, weighted_sum
+from d2l_nmt.model.graph import concat
 from d2l_nmt.model.gru import GRU, top_layer
 
 
@@ -51,10 +52,9 @@ class LocationDecoder(PlainDecoder):
         self.attn_combine = nn.Dense(num_hiddens, in_units=2 * num_hiddens)
 
     def advance(self, e: Tensor, h: Tensor, enc_states: Tensor) -> tuple[Tensor, Tensor]:
-        F = namespace(e)
         e = self.dropout(e)  # (B, H)
-        scores = self.attn(F.concat(e, h, dim=1))  # (B, max_length)
+        scores = self.attn(concat(e, h, dim=1))  # (B, max_length)
         alpha = softmax_over_time(scores.transpose().expand_dims(axis=2))  # (max_length, B, 1)
         c = weighted_sum(alpha, enc_states)  # (B, H)
-        combined = self.attn_combine(F.concat(e, c, dim=1))  # (B, H)
+        combined = self.attn_combine(concat(e, c, dim=1))  # (B, H)
         return self.rnn.step_layers(combined.relu(), [h])[0], alpha

@@ -63,7 +63,7 @@ class Learner:
         losses = np.concatenate([part.asnumpy() for part in sums if part is not None] or [[]])
         per_token = losses / (lengths.sum() if by_token else lengths[np.concatenate(mine)] * len(X))
         loss = float(self.team.total(per_token.sum(keepdims=True))[0])
-        if not loss < _DIVERGED:
+        if not -0.01 < loss < _DIVERGED:  # Past the loss's floor, smoothing can turn it negative.
             raise UserError(
                 f"training diverged: the loss is {loss:.3g} at step {self.steps:,}. Lower --lr"
             )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from d2l_nmt.backend import Tensor, namespace, nn
 from d2l_nmt.data.vocab import BOS_ID, EOS_ID
-from d2l_nmt.model.graph import unstack
+from d2l_nmt.model.graph import concat, unstack
 from d2l_nmt.model.seq2seq import Seq2Seq
 
 TokenLoss = Callable[[Tensor, Tensor], Tensor]  # Logits (N, V) and labels (N,) give (N,).
@@ -41,14 +41,14 @@ def batch_loss(
         for dec_input in unstack(model.embed(dec_inputs), num_steps):
             output, dec_state, _ = model.advance(dec_input, dec_state, memory)
             outputs.append(output)
-        logits = model.logits(*(F.concat(*part, dim=0) for part in zip(*outputs, strict=True)))
+        logits = model.logits(*(concat(*part, dim=0) for part in zip(*outputs, strict=True)))
     else:
         read = [bos.squeeze(axis=0)]
         for y in unstack(Y, num_steps):
             output, dec_state, _ = model.advance(model.embed(read[-1]), dec_state, memory)
             outputs.append(model.logits(*output))
             read.append(F.where(forced, y, outputs[-1].argmax(axis=1)))
-        logits = F.concat(*outputs, dim=0)
+        logits = concat(*outputs, dim=0)
         ends = ends + (F.stack(*read[1:]) == EOS_ID)
 
     mask = F.stop_gradient(F.cumsum(ends, axis=0) == ends)  # (T, B): 1 where no EOS came earlier
