@@ -5,7 +5,8 @@ import tempfile
 import d2l_nmt as d2l
 
 DECODERS = {"plain": "no attention", "location": "location", "book": "the book's"}
-RECIPE = {"preset": "tutorial", "optimizer": "adam", "lr": 0.002, "batch_size": 100, "epochs": 10}
+RECIPE = {"preset": "tutorial", "optimizer": "adam", "lr": 0.004, "batch_size": 64}
+RECIPE |= {"decay": True, "clip": 5, "epochs": 8}
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from d2l_nmt.config import Settings
 from d2l_nmt.data.vocab import EOS_ID, PAD_ID
 
+_SHORT = 16
 _USUAL_LENGTH = 24  # A batch of longer sentences is split, which bounds its memory.
 
 
@@ -50,7 +51,8 @@ class TrainingSet:
             rows = generator.choice(self.rows, settings.epoch_size)
         else:
             rows = generator.permutation(self.rows)
-        if not settings.mask_padding:
+        # Batches of one length learn more slowly, so sort only where it saves much padding.
+        if not settings.mask_padding or settings.max_seq_len <= _SHORT:
             return _chunks(rows, settings.batch_size)
 
         rows = rows[np.lexsort((self.sources.lengths[rows], self.targets.lengths[rows]))]

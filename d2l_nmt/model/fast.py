@@ -5,7 +5,7 @@ book projects them at every step. The tests hold this form equal to the plain on
 """
 
 from d2l_nmt.backend import Tensor, namespace
-from d2l_nmt.model.attention import softmax_over_time
+from d2l_nmt.model.attention import softmax_over_time, weighted_sum_by_sentence
 from d2l_nmt.model.graph import concat, unstack, value_of
 from d2l_nmt.model.readout import ReadoutDecoder
 from d2l_nmt.model.seq2seq import Seq2Seq, Tensors
@@ -54,7 +54,7 @@ class FastSeq2Seq(Seq2Seq):
         hidden = F.Activation(keys + F.take(query, rows), "sigmoid")  # (B, T, A)
         e = 2 * self.decoder.attention[1](hidden).squeeze(axis=2)  # (B, T)
         alpha = softmax_over_time(e, mask, axis=1)
-        return F.batch_dot(alpha.expand_dims(axis=1), values).squeeze(axis=1), alpha
+        return weighted_sum_by_sentence(alpha, values), alpha
 
     def _project(self, inputs: Tensor, begin: int, end: int | None) -> Tensor:
         """Multiply by some of the columns of 2W."""

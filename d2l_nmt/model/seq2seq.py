@@ -41,7 +41,7 @@ class Seq2Seq(nn.Block):
         output, updated = self.decoder(embedded, state, *memory)
         query = top_layer(updated if isinstance(self.decoder, ReadoutDecoder) else state)
         alpha = attention_weights(self.decoder.attention, memory[0], query)  # For heat maps only.
-        return [output], updated, by_sentence(alpha)
+        return [output], updated, alpha.squeeze(axis=2).transpose()
 
     def logits(self, *outputs: Tensor) -> Tensor:
         return outputs[0]  # (B, V)
@@ -68,11 +68,7 @@ class TutorialSeq2Seq(Seq2Seq):
         self, embedded: Tensor, state: Tensors, memory: Tensors
     ) -> tuple[Tensors, Tensors, Tensor]:
         h, alpha = self.decoder.advance(embedded, top_layer(state), *memory)
-        return [h], [h.expand_dims(axis=0)], None if alpha is None else by_sentence(alpha)
+        return [h], [h.expand_dims(axis=0)], alpha
 
     def logits(self, *outputs: Tensor) -> Tensor:
         return self.decoder.out(*outputs)
-
-
-def by_sentence(alpha: Tensor) -> Tensor:
-    return alpha.squeeze(axis=2).transpose()  # (T, B, 1) to (B, T)

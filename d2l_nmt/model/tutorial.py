@@ -3,7 +3,7 @@
 from typing import Any
 
 from d2l_nmt.backend import Tensor, nn
-from d2l_nmt.model.attention import softmax_over_time, weighted_sum
+from d2l_nmt.model.attention import softmax_over_time, weighted_sum_by_sentence
 from d2l_nmt.model.graph import concat
 from d2l_nmt.model.gru import GRU, top_layer
 
@@ -54,7 +54,7 @@ class LocationDecoder(PlainDecoder):
     def advance(self, e: Tensor, h: Tensor, enc_states: Tensor) -> tuple[Tensor, Tensor]:
         e = self.dropout(e)  # (B, H)
         scores = self.attn(concat(e, h, dim=1))  # (B, max_length)
-        alpha = softmax_over_time(scores.transpose().expand_dims(axis=2))  # (max_length, B, 1)
-        c = weighted_sum(alpha, enc_states)  # (B, H)
+        alpha = softmax_over_time(scores, axis=1)
+        c = weighted_sum_by_sentence(alpha, enc_states.swapaxes(0, 1))  # (B, H)
         combined = self.attn_combine(concat(e, c, dim=1))  # (B, H)
         return self.rnn.step_layers(combined.relu(), [h])[0], alpha

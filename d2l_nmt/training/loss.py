@@ -34,25 +34,26 @@ def batch_loss(
     dec_state, memory = model.begin(X)
     bos = Y.slice_axis(axis=0, begin=0, end=1).ones_like() * BOS_ID  # (1, B)
     ends = Y == EOS_ID
-    outputs: list[Tensor] = []
 
     if forced is None:  # Teacher forcing: step t reads the label of step t - 1.
-        dec_inputs = F.concat(bos, Y, dim=0).slice_axis(axis=0, begin=0, end=-1)
+        dec_inputs, outputs = F.concat(bos, Y, dim=0).slice_axis(axis=0, begin=0, end=-1), []
         for dec_input in unstack(model.embed(dec_inputs), num_steps):
             output, dec_state, _ = model.advance(dec_input, dec_state, memory)
             outputs.append(output)
         logits = model.logits(*(concat(*part, dim=0) for part in zip(*outputs, strict=True)))
+        losses = loss(logits, Y.reshape((-1,))).reshape_like(Y)  # logits: (T · B, V)
     else:
-        read = [bos.squeeze(axis=0)]
+        read, step_losses = [bos.squeeze(axis=0)], []
         for y in unstack(Y, num_steps):
             output, dec_state, _ = model.advance(model.embed(read[-1]), dec_state, memory)
-            outputs.append(model.logits(*output))
-            read.append(F.where(forced, y, outputs[-1].argmax(axis=1)))
-        logits = concat(*outputs, dim=0)
+            logits = model.logits(*output)  # (B, V)
+            step_losses.append(loss(logits, y))
+            read.append(F.where(forced, y, logits.argmax(axis=1)))
+        losses = F.stack(*step_losses)
         ends = ends + (F.stack(*read[1:]) == EOS_ID)
 
     mask = F.stop_gradient(F.cumsum(ends, axis=0) == ends)  # (T, B): 1 where no EOS came earlier
-    losses = mask * loss(logits, Y.reshape((-1,))).reshape_like(mask)  # logits: (T · B, V)
+    losses = mask * losses
     return losses.sum(axis=0) if by_sentence else losses.sum() / mask.sum()
 
 
