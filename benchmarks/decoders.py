@@ -6,7 +6,7 @@ import d2l_nmt as d2l
 
 DECODERS = {"plain": "no attention", "location": "location", "book": "the book's"}
 RECIPE = {"preset": "tutorial", "optimizer": "adam", "lr": 0.004, "batch_size": 64}
-RECIPE |= {"decay": True, "clip": 5, "epochs": 8}
+RECIPE |= {"decay": True, "clip": 5, "epochs": 10}
 
 
 def main() -> None:

@@ -66,7 +66,7 @@ def plot_history(runs: Run | Mapping[str, Run]) -> Figure:
             points = [record["epoch"] for record in records], [record[key] for record in records]
             axes.plot(*points, marker="o" if len(records) < 30 else None, markersize=3)
         axes.set(xlabel="epoch", ylabel=title)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
         axes.grid(alpha=0.3)
     if any(histories):
         legend = figure.axes[0].legend(figure.axes[0].lines, ["run"] * len(histories))

@@ -2,13 +2,16 @@
 
 import os
 import tempfile
+import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
-
 from d2l_nmt.messages import UserError, is_watched, note
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "IProgress")  # In a notebook; a bar of text will do.
+    import pooch
 
 _GITHUB = "https://raw.githubusercontent.com"
 _BOOK = f"{_GITHUB}/d2l-ai/d2l-zh/13177e16f335fef0b47317f98e2705c2f69a3440/data"
