@@ -101,7 +101,7 @@ def demo(args: argparse.Namespace) -> None:
 
 
 def throughput(args: argparse.Namespace) -> None:
-    out = "--out", WORK / "scratch", "--overwrite", "--epoch-size=9600", "--epochs=2"
+    out = "--out", WORK / "scratch", "--overwrite", "--epoch-size=4800", "--epochs=2"
     run(*D2L_NMT, "train", "--data", *multi30k("train"), *out, *ARTICLES_ARCHITECTURE)
     ours = history(WORK / "scratch")[-1]["tokens_per_second"]  # The first epoch builds the graphs.
     listing = run(sys.executable, args.reference / "tools/article.py", "throughput").stdout
@@ -144,10 +144,9 @@ def scale(args: argparse.Namespace) -> None:
     report("`prepare`, 136,000 pairs", "prepare", "--data", tatoeba)
     out = "--out", WORK / "scratch", "--overwrite"
     report("`train --steps 1`, 1.36 million pairs", "train", "--data", large, *out, "--steps=1")
+    sources = multi30k("train")[0].read_text().splitlines(keepends=True) * 4
     for count in (10_000, 100_000):
-        lines.write_text(
-            "".join(f"{pair[0]}\n" for pair in d2l.read_pairs(tatoeba)[:count]).lower()
-        )
+        lines.write_text("".join(sources[:count]))
         report(
             f"`translate --beam 1`, {count:,} lines", "translate", MODEL, "--beam=1", stdin=lines
         )

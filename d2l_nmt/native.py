@@ -46,7 +46,7 @@ def prepare_libraries() -> None:
     if len(builds) > 1:
         raise UserError(
             f"{' and '.join(builds)} are both installed and overwrite each other's files: "
-            f"run `make install`, or `pip uninstall {' '.join(builds)}` and install one"
+            f"run `make clean install`, or `pip uninstall {' '.join(builds)}` and install one"
         )
     if any(build.startswith("mxnet_cu") for build in builds):
         # The linker does not search NVIDIA's wheels. Twice, since they link to each other.
@@ -68,7 +68,7 @@ def explain_load_failure(error: OSError) -> UserError:
         )
     if library.startswith(("libcu", "libnv", "libnccl")):
         return UserError(
-            f"the CUDA build of MXNet needs {library}: `make install CUDA=117` (or 112) brings it"
+            f"the CUDA build of MXNet needs {library}: `make clean install CUDA=117` brings it"
         )
     return UserError(
         f"MXNet needs the system library {library}: "
