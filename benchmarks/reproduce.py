@@ -47,7 +47,7 @@ def main() -> None:
     for (name, listing), values in zip(LISTING.items(), results, strict=True):
         spread = f"{min(values):.3g} to {max(values):.3g}"
         if name.startswith("BLEU"):
-            spread += f", the highest in {values.count(max(values))}"
+            spread = f"{max(values):.3f} in {values.count(max(values))} of {len(values)}"
         print(f"| {name} | {statistics.median(values):.3g} | {spread} | {listing} |")
 
 
