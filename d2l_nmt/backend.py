@@ -14,6 +14,7 @@ from d2l_nmt.messages import UserError, note
 
 _THREADS = native.default_threads()
 native.keep_freed_memory()
+native.bound_operator_caches()
 native.prepare_libraries()
 np.__dict__["bool"] = bool  # MXNet reads this alias, which NumPy 1.24 removed.
 try:

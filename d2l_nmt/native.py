@@ -36,6 +36,11 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_ARENA_MAX, 1)  # A thread's own arena comes in pieces too small to reuse.
 
 
+def bound_operator_caches() -> None:
+    """MXNet would keep a oneDNN kernel for every shape that it has met, and batches have many."""
+    os.environ.setdefault("MXNET_MKLDNN_CACHE_NUM", "64")
+
+
 def prepare_libraries() -> None:
     """Refuse a broken installation, and load NVIDIA's libraries for a CUDA build."""
     spec = importlib.util.find_spec("mxnet")
